@@ -1,0 +1,47 @@
+"""Fixtures and settings that all suites share."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.server import Server
+
+settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture
+def server(tmp_path):
+    """A `tinybroker serve` process of the test's own."""
+    with Server(tmp_path / "server") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def tinybroker_address(tmp_path_factory):
+    """The address of one node with default settings, which all tests share."""
+    if address := os.environ.get("TEST_BROKER_ADDRESS"):
+        yield address
+        return
+    with Server(tmp_path_factory.mktemp("tinybroker")) as server:
+        yield server.bootstrap_servers
+
+
+@pytest.fixture(scope="session")
+def apache_kafka_address(tmp_path_factory):
+    """The address of one node of Apache Kafka, which all tests share."""
+    if address := os.environ.get("TEST_KAFKA_ADDRESS"):
+        yield address
+        return
+    from tests.support.kafka import LIGHT_SETTINGS, Kafka
+
+    with Kafka(tmp_path_factory.mktemp("kafka"), settings=LIGHT_SETTINGS) as kafka:
+        yield kafka.bootstrap_servers

@@ -1,0 +1,15 @@
+"""Waiting for a condition, so that no test needs a fixed pause."""
+
+import time
+
+POLL_INTERVAL_S = 0.02
+
+
+def wait_until(condition, what="the condition", timeout=60):
+    """Return the first true value of `condition()`, or fail and name what never came."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"waited {timeout} s for {what}; the last value was {value!r}")
+        time.sleep(POLL_INTERVAL_S)
+    return value
