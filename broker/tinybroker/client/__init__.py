@@ -1,0 +1,1 @@
+"""Outbound requests. Internal, but for what `tinybroker` exports."""

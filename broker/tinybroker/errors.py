@@ -1,0 +1,9 @@
+"""The root of the errors that users see."""
+
+
+class TinybrokerError(Exception):
+    """Anything that tinybroker reports to its user. The message is one line that names the cause."""
+
+
+class StartupError(TinybrokerError):
+    """A node cannot start or go on: its port or directory is in use, or is another cluster's."""

@@ -1,0 +1,1 @@
+"""Inbound connections: framing, ordering and back-pressure. Internal."""

@@ -1,0 +1,1 @@
+"""Wiring of one node, and ownership of its tasks. Internal."""

@@ -1,0 +1,21 @@
+"""Everything that a node takes from the outside world. Internal.
+
+A node reads time, disk, network and randomness through these ports only, and starts tasks and
+threads through them only. That is what lets tests pause it, cut its power or run it on virtual time.
+"""
+
+from random import Random
+from typing import NamedTuple
+
+from tinybroker.ports.clock import Clock
+from tinybroker.ports.disk import Disk
+from tinybroker.ports.network import Network
+from tinybroker.ports.workers import Workers
+
+
+class Ports(NamedTuple):
+    clock: Clock
+    disk: Disk
+    network: Network
+    workers: Workers
+    random: Random

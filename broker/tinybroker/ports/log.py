@@ -1,0 +1,53 @@
+"""A replicated log as the coordinators see it."""
+
+import asyncio
+from typing import Protocol
+
+from tinybroker.ports.disk import Buffer
+
+
+class LeaderLog(Protocol):
+    """One partition, for as long as this node leads it in one leader epoch.
+
+    Once that epoch is over, every method fails with `KafkaError(NOT_LEADER_OR_FOLLOWER)`.
+    """
+
+    @property
+    def index(self) -> int: ...
+
+    @property
+    def leader_epoch(self) -> int: ...
+
+    @property
+    def log_start_offset(self) -> int: ...
+
+    @property
+    def log_end_offset(self) -> int: ...
+
+    @property
+    def high_watermark(self) -> int: ...
+
+    def read(self, offset: int, max_bytes: int) -> Buffer:
+        """Whole batches, at least one, from `offset` up to the log end. Empty only at the end."""
+
+    def write(self, batch: Buffer) -> int:
+        """Append one batch that this node built, as `acks=all` does, and return the offset after it.
+
+        On a `KafkaError` (too few in-sync replicas, too large, storage, a fenced producer),
+        nothing was appended.
+        """
+
+    def committed(self, end_offset: int, timeout_ms: int) -> "asyncio.Future[None]":
+        """Done when the high watermark reaches `end_offset`; at once if it already has.
+
+        Fails with a `KafkaError` when the time is up, the ISR falls below its minimum or the epoch
+        ends. The records may still be committed later.
+        """
+
+
+class LeadershipListener(Protocol):
+    """Told as this node gains and loses the partitions of one topic. A new epoch is both."""
+
+    def elected(self, log: LeaderLog) -> None: ...
+
+    def resigned(self, index: int) -> None: ...

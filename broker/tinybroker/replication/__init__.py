@@ -1,0 +1,1 @@
+"""Replicated logs: ISR, high watermark, leader epochs and follower fetching. Internal."""
