@@ -2,7 +2,7 @@
 
 
 class TinybrokerError(Exception):
-    """Anything that tinybroker reports to its user. The message is one line that names the cause."""
+    """Anything that is reported to the user. The message is one line that names the cause."""
 
 
 class StartupError(TinybrokerError):

@@ -1,7 +1,7 @@
 """Everything that a node takes from the outside world. Internal.
 
 A node reads time, disk, network and randomness through these ports only, and starts tasks and
-threads through them only. That is what lets tests pause it, cut its power or run it on virtual time.
+threads through them only. So tests can pause it, cut its power or run it on virtual time.
 """
 
 from random import Random

@@ -1,4 +1,4 @@
-"""Files and directories. Every failure is an `OSError`. Calls block, and any thread may make them."""
+"""Files and directories. Every failure is an `OSError`. Calls block; any thread may make them."""
 
 from collections.abc import Sequence
 from typing import Protocol

@@ -31,7 +31,7 @@ class LeaderLog(Protocol):
         """Whole batches, at least one, from `offset` up to the log end. Empty only at the end."""
 
     def write(self, batch: Buffer) -> int:
-        """Append one batch that this node built, as `acks=all` does, and return the offset after it.
+        """Append one batch of this node's own, as `acks=all` does; return the offset after it.
 
         On a `KafkaError` (too few in-sync replicas, too large, storage, a fenced producer),
         nothing was appended.

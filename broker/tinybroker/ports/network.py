@@ -18,8 +18,8 @@ class Listener(Protocol):
 class Network(Protocol):
     """Failures are `OSError`s. `ConnectionRefusedError` means that nothing listens there.
 
-    Of a transport, nodes use `write`, `writelines`, `close`, `abort`, `is_closing`, `pause_reading`,
-    `resume_reading`, and `get_extra_info` for "peername" and "sockname".
+    Of a transport, nodes use `write`, `writelines`, `close`, `abort`, `is_closing`,
+    `pause_reading`, `resume_reading`, and `get_extra_info` for "peername" and "sockname".
     """
 
     async def listen(

@@ -1,0 +1,177 @@
+"""Requests from one node to another."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+from tinybroker_protocol.codec import DecodeError, Message, Request
+
+from tinybroker.client.frames import FrameReader, FrameSizeError
+from tinybroker.config.address import Address
+from tinybroker.ports import Ports
+from tinybroker.ports.tasks import Tasks
+from tinybroker_protocol import framing
+
+ResponseT = TypeVar("ResponseT", bound=Message)
+
+NODE_CLIENT_ID = "tinybroker-node"
+_MAX_RESPONSE_BYTES = 256 << 20
+_MAX_IN_FLIGHT = 4096
+
+
+class Unreachable(Exception):
+    """No answer came. The request may or may not have been acted on."""
+
+
+class Refused(Unreachable):
+    """Nothing listens at the address, so the request was not sent."""
+
+
+class Dialer:
+    """Makes a node's channels, and closes them all when it stops."""
+
+    def __init__(self, ports: Ports, tasks: Tasks, client_id: str = NODE_CLIENT_ID) -> None:
+        self.ports = ports
+        self.tasks = tasks
+        self.client_id = client_id
+        self.links: dict[_Link, None] = {}
+
+    def channel(self, address: Address, on_lost: Callable[[], object] | None = None) -> "Channel":
+        """`on_lost` is called when the other end, or the network, ends an open connection."""
+        return Channel(self, address, on_lost)
+
+    def close(self) -> None:
+        for link in list(self.links):
+            link.drop(Unreachable("this node is stopping"))
+
+
+class Channel:
+    """One connection, opened by the first call and again after a loss. Calls are pipelined."""
+
+    def __init__(
+        self, dialer: Dialer, address: Address, on_lost: Callable[[], object] | None
+    ) -> None:
+        self.address = address
+        self._dialer = dialer
+        self._on_lost = on_lost
+        self._link: _Link | None = None
+
+    async def call(
+        self, request: Request[ResponseT], timeout_ms: float, version: int | None = None
+    ) -> ResponseT:
+        """Raises `Unreachable`. A time-out ends the connection, since answers come in order."""
+        link = self._link
+        if link is None or link.failure is not None:
+            link = self._link = _Link(self._dialer, self.address, self._on_lost)
+        answer = link.send(request, request.MAX_VERSION if version is None else version)
+        timer = self._dialer.tasks.later(
+            timeout_ms,
+            lambda: link.drop(Unreachable(f"{self.address} gave no answer in {timeout_ms} ms")),
+        )
+        try:
+            return cast(ResponseT, await answer)
+        finally:
+            timer.cancel()
+
+    def close(self) -> None:
+        """Fail the calls in flight. A later call connects again."""
+        if self._link is not None:
+            self._link.drop(Unreachable(f"the connection to {self.address} was closed"))
+
+
+class _Sent(NamedTuple):
+    correlation_id: int
+    response_type: type[Message]
+    version: int
+    answer: "asyncio.Future[Any]"
+
+
+class _Link(asyncio.Protocol):
+    """One attempt to connect, and the connection that came of it."""
+
+    def __init__(
+        self, dialer: Dialer, address: Address, on_lost: Callable[[], object] | None
+    ) -> None:
+        self.failure: Unreachable | None = None
+        self._dialer = dialer
+        self._address = address
+        self._on_lost = on_lost
+        self._loop = asyncio.get_running_loop()
+        self._reader = FrameReader(_MAX_RESPONSE_BYTES)
+        self._transport: asyncio.Transport | None = None
+        self._unsent: list[bytes] = []
+        self._sent: deque[_Sent] = deque()
+        self._correlation_id = 0
+        dialer.links[self] = None
+        self._connecting = dialer.tasks.spawn(self._connect())
+
+    def send(self, request: Request[Any], version: int) -> "asyncio.Future[Any]":
+        if len(self._sent) >= _MAX_IN_FLIGHT:
+            raise Unreachable(f"{_MAX_IN_FLIGHT} requests already wait for {self._address}")
+        self._correlation_id = (self._correlation_id + 1) & 0x7FFFFFFF
+        frame = framing.encode_request(
+            request, version, self._correlation_id, self._dialer.client_id
+        )
+        answer = self._loop.create_future()
+        self._sent.append(_Sent(self._correlation_id, request.response_type(), version, answer))
+        if self._transport is None:
+            self._unsent.append(frame)
+        elif not self._transport.is_closing():
+            self._transport.write(frame)
+        return answer
+
+    def drop(self, failure: Unreachable) -> None:
+        if self.failure is not None:
+            return
+        self.failure = failure
+        del self._dialer.links[self]
+        if self._transport is None:
+            self._connecting.cancel()
+        else:
+            self._transport.abort()
+        for sent in self._sent:
+            if not sent.answer.done():
+                sent.answer.set_exception(type(failure)(*failure.args))
+                sent.answer.exception()  # its caller may be cancelled before it looks
+        self._sent.clear()
+
+    async def _connect(self) -> None:
+        try:
+            await self._dialer.ports.network.connect(self._address, self)
+        except ConnectionRefusedError:
+            self.drop(Refused(f"nothing listens at {self._address}"))
+        except (OSError, UnicodeError) as error:
+            self.drop(Unreachable(f"cannot connect to {self._address}: {error}"))
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        if self.failure is not None:
+            self._transport.abort()
+            return
+        self._transport.writelines(self._unsent)
+        self._unsent = []
+
+    def data_received(self, data: bytes) -> None:
+        frames = self._reader.frames
+        try:
+            self._reader.feed(data)
+            while frames and self.failure is None:
+                self._answer(frames.popleft())
+        except (FrameSizeError, DecodeError) as error:
+            self.drop(Unreachable(f"{self._address} does not speak Kafka's protocol: {error}"))
+
+    def _answer(self, frame: memoryview) -> None:
+        sent = self._sent[0] if self._sent else None
+        if sent is None or framing.response_correlation_id(frame) != sent.correlation_id:
+            raise DecodeError("a response matches no request")
+        response = framing.decode_response(sent.response_type, frame, sent.version)
+        self._sent.popleft()
+        if not sent.answer.done():
+            sent.answer.set_result(response)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self.failure is None:
+            self.drop(Unreachable(f"{self._address} closed the connection"))
+            if self._on_lost is not None:
+                self._dialer.tasks.soon(self._on_lost)

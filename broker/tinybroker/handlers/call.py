@@ -1,0 +1,57 @@
+"""What a handler knows about the request that it serves."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
+
+from tinybroker.config.address import Address
+
+if TYPE_CHECKING:
+    from tinybroker.handlers.services import Services
+
+
+class Peer(Protocol):
+    """The connection that a request came in on."""
+
+    listener: str
+    client_host: str
+    local_address: Address
+    closed: bool
+
+    def on_close(self, callback: Callable[[], object]) -> None:
+        """Call back once when the connection ends. Equal callbacks count as one."""
+
+    def close(self) -> None:
+        """Send the responses that are already complete, and hang up."""
+
+
+class Call:
+    """One request in progress.
+
+    While its answer is pending, later requests on the connection wait, unless both are
+    `concurrent`. A handler or an interceptor that postpones the request's effect must clear that.
+    One that can answer early sets `hurry`, which is called when a request is kept waiting.
+    """
+
+    __slots__ = ("client_id", "concurrent", "connection", "hurry", "services", "version")
+
+    def __init__(
+        self, services: "Services", connection: Peer, version: int, concurrent: bool
+    ) -> None:
+        self.services = services
+        self.connection = connection
+        self.version = version
+        self.concurrent = concurrent
+        self.client_id = ""
+        self.hurry: Callable[[], object] | None = None
+
+    @property
+    def listener(self) -> str:
+        return self.connection.listener
+
+    @property
+    def client_host(self) -> str:
+        return self.connection.client_host
+
+    @property
+    def local_address(self) -> Address:
+        return self.connection.local_address
