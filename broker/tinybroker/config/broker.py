@@ -1,0 +1,133 @@
+"""A node's settings."""
+
+import logging
+from collections.abc import Mapping
+
+from tinybroker.config import broker_settings as rows
+from tinybroker.config.address import Address
+from tinybroker.config.listeners import Endpoint, is_wildcard
+from tinybroker.config.setting import ConfigError, as_text
+from tinybroker.config.table import Table
+
+logger = logging.getLogger(__name__)
+
+_SERVED_PROTOCOLS = ("PLAINTEXT",)
+
+# In each pair the first may not exceed the second.
+_ORDERED = (
+    ("broker.heartbeat.interval.ms", "broker.session.timeout.ms"),
+    ("group.min.session.timeout.ms", "group.max.session.timeout.ms"),
+    ("group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"),
+    ("log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"),
+    ("replica.fetch.wait.max.ms", "replica.socket.timeout.ms"),
+)
+
+
+class BrokerConfig(
+    rows.NodeSettings,
+    rows.NetworkSettings,
+    rows.TopicSettings,
+    rows.LogSettings,
+    rows.StorageSettings,
+    rows.ReplicationSettings,
+    rows.ControllerSettings,
+    rows.QuorumSettings,
+    rows.GroupSettings,
+    rows.TransactionSettings,
+    Table,
+):
+    @classmethod
+    def parse(cls, settings: Mapping[str, object]) -> "BrokerConfig":
+        """Check text or Python values under Kafka's names. Raises `ConfigError`."""
+        given = {str(name): as_text(name, value) for name, value in settings.items()}
+        parsed = {}
+        for name, text in given.items():
+            if name in cls.SETTINGS:
+                parsed[name] = cls.SETTINGS[name].parse(name, text)
+            else:
+                from tinybroker.config.kafka_only import require_harmless
+
+                require_harmless(name, text, cls.SETTINGS)
+        values = {
+            row.attribute: next(parsed[n] for n in (row.name, *row.synonyms) if n in parsed)
+            for row in (cls.SETTINGS[name] for name in parsed)
+        }
+        if parsed.get("broker.id", -1) not in (-1, values.get("node_id")):
+            raise ConfigError("node.id and broker.id are one setting, but have different values")
+        config = cls._of(values, given)
+        config._check_order()
+        config._check_listeners()
+        return config
+
+    def with_overrides(self, overrides: Mapping[str, object]) -> "BrokerConfig":
+        return self.parse({**self.given, **overrides}) if overrides else self
+
+    def log_ignored(self) -> None:
+        """Name, in one line, the settings that tune Kafka and have no effect here."""
+        ignored = [name for name in self.given if name not in self.SETTINGS]
+        if ignored:
+            logger.info("Ignoring settings that only tune Apache Kafka: %r", ignored)
+
+    def security_protocol(self, listener: str) -> str | None:
+        unmapped = "PLAINTEXT" if listener in self.controller_listener_names else None
+        return self.listener_security_protocol_map.get(listener, unmapped)
+
+    @property
+    def client_listeners(self) -> tuple[Endpoint, ...]:
+        """The listeners that clients are told of: all but the controller's."""
+        return tuple(e for e in self.listeners if e.name not in self.controller_listener_names)
+
+    @property
+    def inter_broker_listener(self) -> str:
+        """The name of the listener on which other nodes reach this one."""
+        names = [listener.name for listener in self.client_listeners or self.listeners]
+        return self.inter_broker_listener_name or (
+            "PLAINTEXT" if "PLAINTEXT" in names else names[0]
+        )
+
+    def advertised(self, listener: str, bound_port: int) -> Address:
+        """What a listener tells others to dial. The host is empty where any of ours will do."""
+        host, port = dict(self.advertised_listeners).get(listener) or dict(self.listeners)[listener]
+        return Address("" if is_wildcard(host) else host, port or bound_port)
+
+    def _check_order(self) -> None:
+        for lesser, greater in _ORDERED:
+            low, high = (getattr(self, self.SETTINGS[name].attribute) for name in (lesser, greater))
+            if low > high:
+                raise ConfigError(f"{lesser} ({low}) cannot be greater than {greater} ({high})")
+
+    def _check_listeners(self) -> None:
+        names = [listener.name for listener in self.listeners]
+        for index, (name, address) in enumerate(self.listeners):
+            self._check_protocol(name)
+            for other in self.listeners[:index]:
+                same_family = (":" in address.host) == (":" in other.address.host)
+                if address.port == other.address.port != 0 and same_family:
+                    raise ConfigError(f"listeners: {other.name} and {name} have the same port")
+        for name, address in self.advertised_listeners:
+            if name not in names:
+                raise ConfigError(
+                    f"advertised.listeners names {name}, but listeners has only {', '.join(names)}"
+                )
+            if address.host and is_wildcard(address.host):
+                raise ConfigError(
+                    f"advertised.listeners cannot use {address.host}, which no client can dial: "
+                    "give a host name or a routable address, or leave the host empty"
+                )
+        if self.inter_broker_listener not in names:
+            raise ConfigError(
+                f"inter.broker.listener.name is {self.inter_broker_listener!r}, "
+                f"but listeners has only {', '.join(names)}"
+            )
+        if "broker" in self.process_roles and not self.client_listeners:
+            raise ConfigError("listeners has none for clients: controller.listener.names has all")
+
+    def _check_protocol(self, listener: str) -> None:
+        protocol = self.security_protocol(listener)
+        if protocol is None:
+            raise ConfigError(
+                f"The listener {listener} has no security protocol: "
+                f"add {listener}:PLAINTEXT to listener.security.protocol.map"
+            )
+        if protocol not in _SERVED_PROTOCOLS:
+            raise ConfigError(f"The listener {listener} uses {protocol}, which is not supported")

@@ -1,0 +1,220 @@
+"""The table of the broker's settings. An attribute is Kafka's name with `_` for `.`.
+
+Only a setting that acts may have a row; `kafka_only` lists the rest. Each class is a section of
+the manual, under its docstring.
+"""
+
+from collections.abc import Mapping
+
+from tinybroker.config.address import Address
+from tinybroker.config.listeners import (
+    SECURITY_PROTOCOLS,
+    Endpoint,
+    read_endpoints,
+    read_names,
+    read_protocol_map,
+    read_voters,
+)
+from tinybroker.config.setting import (
+    INT_MAX,
+    LONG_MAX,
+    Kind,
+    Setting,
+    boolean,
+    choice,
+    integer,
+    long,
+    ratio,
+    short,
+    string,
+    strings,
+)
+
+SECOND = 1000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+MIB = 1024 * 1024
+
+_ENDPOINTS = "a list of NAME://HOST:PORT"
+
+
+class NodeSettings:
+    """The node"""
+
+    node_id = integer(-1, -1, synonyms={"broker.id": 1}, note="With -1 the cluster gives one.")
+    broker_rack = string()
+    process_roles = strings("broker", "controller", among=("broker", "controller"), empty=False)
+    log_dirs = strings("tinybroker-data", empty=False, synonyms={"log.dir": 1})
+    metadata_log_dir = string(note="By default the first of `log.dirs`.")
+    controlled_shutdown_enable = boolean(True)
+
+
+class NetworkSettings:
+    """Listeners and connections"""
+
+    listeners = Setting[tuple[Endpoint, ...]](
+        Kind.LIST, read_endpoints("PLAINTEXT://localhost:9092"), read_endpoints, _ENDPOINTS, bool
+    )
+    advertised_listeners = Setting[tuple[Endpoint, ...]](Kind.LIST, (), read_endpoints, _ENDPOINTS)
+    listener_security_protocol_map = Setting[Mapping[str, str]](
+        Kind.STRING,
+        {protocol: protocol for protocol in SECURITY_PROTOCOLS},
+        read_protocol_map,
+        "a list of NAME:PROTOCOL",
+    )
+    inter_broker_listener_name = Setting[str](
+        Kind.STRING, "", str.upper, "text", note="By default PLAINTEXT, or else the first."
+    )
+    controller_listener_names = Setting[tuple[str, ...]](Kind.LIST, (), read_names, "a list")
+    socket_request_max_bytes = integer(100 * MIB, 1)
+    connections_max_idle_ms = long(10 * MINUTE, -1)
+    max_connections = integer(INT_MAX, dynamic=True)
+    max_connections_per_ip = integer(INT_MAX, dynamic=True)
+    request_timeout_ms = integer(30 * SECOND, 1)
+    fetch_max_bytes = integer(55 * MIB, 1024)
+    max_incremental_fetch_session_cache_slots = integer(1000)
+    max_request_partition_size_limit = integer(2000, 1)
+
+
+class TopicSettings:
+    """Topics"""
+
+    auto_create_topics_enable = boolean(True)
+    delete_topic_enable = boolean(True)
+    num_partitions = integer(1, 1)
+    default_replication_factor = integer(
+        1, 1, 2**15 - 1, note="Unless set, the number of nodes, up to 3."
+    )
+    min_insync_replicas = integer(
+        1, 1, dynamic=True, note="Unless set, 2 for a topic that took a default of 3 replicas."
+    )
+    max_partitions = integer(
+        50_000, 1, dynamic=True, note="Not in Kafka. The most partitions that a cluster holds."
+    )
+
+
+class LogSettings:
+    """Defaults for every topic's log"""
+
+    message_max_bytes = integer(MIB + 12, dynamic=True)
+    max_decompressed_message_bytes = integer(INT_MAX - 8, 1, INT_MAX - 8, dynamic=True)
+    compression_type = choice(
+        "producer", "uncompressed", "gzip", "snappy", "lz4", "zstd", dynamic=True
+    )
+    compression_gzip_level = integer(-1, -1, 9, dynamic=True)
+    compression_lz4_level = integer(9, 1, 17, dynamic=True)
+    compression_zstd_level = integer(3, -131072, 22, dynamic=True)
+    log_message_timestamp_type = choice("CreateTime", "LogAppendTime", dynamic=True)
+    log_message_timestamp_before_max_ms = long(LONG_MAX, dynamic=True)
+    log_message_timestamp_after_max_ms = long(HOUR, dynamic=True)
+    log_segment_bytes = integer(1024 * MIB, MIB, dynamic=True)
+    log_roll_ms = long(7 * DAY, 1, dynamic=True, synonyms={"log.roll.hours": HOUR})
+    log_roll_jitter_ms = long(0, dynamic=True, synonyms={"log.roll.jitter.hours": HOUR})
+    log_index_interval_bytes = integer(4096, dynamic=True)
+    log_index_size_max_bytes = integer(10 * MIB, 4, dynamic=True)
+    log_flush_interval_messages = long(LONG_MAX, 1, dynamic=True)
+    log_flush_interval_ms = long(LONG_MAX, dynamic=True)
+    log_cleanup_policy = strings("delete", among=("compact", "delete"), dynamic=True)
+    log_retention_ms = long(
+        7 * DAY,
+        -1,
+        dynamic=True,
+        synonyms={"log.retention.minutes": MINUTE, "log.retention.hours": HOUR},
+    )
+    log_retention_bytes = long(-1, -LONG_MAX - 1, dynamic=True)
+    log_cleaner_delete_retention_ms = long(DAY, dynamic=True)
+    log_cleaner_min_cleanable_ratio = ratio(0.5, dynamic=True)
+    log_cleaner_min_compaction_lag_ms = long(0, dynamic=True)
+    log_cleaner_max_compaction_lag_ms = long(LONG_MAX, 1, dynamic=True)
+
+
+class StorageSettings:
+    """Periodic work on the logs"""
+
+    log_initial_task_delay_ms = long(30 * SECOND)
+    log_retention_check_interval_ms = long(5 * MINUTE, 1)
+    log_flush_offset_checkpoint_interval_ms = integer(MINUTE, 1)
+    log_cleaner_enable = boolean(True)
+    log_cleaner_backoff_ms = long(15 * SECOND, 1, dynamic=True)
+    log_cleaner_dedupe_buffer_size = long(128 * MIB, 1, dynamic=True)
+    producer_id_expiration_ms = integer(DAY, 1, dynamic=True)
+    producer_id_expiration_check_interval_ms = integer(10 * MINUTE, 1)
+
+
+class ReplicationSettings:
+    """Replication"""
+
+    replica_lag_time_max_ms = long(30 * SECOND, 1)
+    replica_fetch_wait_max_ms = integer(500)
+    replica_fetch_min_bytes = integer(1)
+    replica_fetch_max_bytes = integer(MIB)
+    replica_fetch_response_max_bytes = integer(10 * MIB)
+    replica_fetch_backoff_ms = integer(SECOND)
+    replica_socket_timeout_ms = integer(30 * SECOND, 1)
+    replica_high_watermark_checkpoint_interval_ms = long(5 * SECOND, 1)
+
+
+class ControllerSettings:
+    """The controller"""
+
+    broker_session_timeout_ms = integer(SECOND, 1, note="Kafka's default is 9000.")
+    broker_heartbeat_interval_ms = integer(200, 1, note="Kafka's default is 2000.")
+    initial_broker_registration_timeout_ms = integer(MINUTE, 1)
+    unclean_leader_election_enable = boolean(False, dynamic=True)
+    auto_leader_rebalance_enable = boolean(True)
+    leader_imbalance_check_interval_seconds = long(300, 1)
+
+
+class QuorumSettings:
+    """The metadata quorum"""
+
+    controller_quorum_voters = Setting[Mapping[int, Address]](
+        Kind.LIST, {}, read_voters, "a list of ID@HOST:PORT"
+    )
+    controller_quorum_election_timeout_ms = integer(SECOND, 1)
+    controller_quorum_election_backoff_max_ms = integer(SECOND, 1)
+    controller_quorum_fetch_timeout_ms = integer(2 * SECOND, 1)
+    controller_quorum_request_timeout_ms = integer(2 * SECOND, 1)
+    controller_quorum_retry_backoff_ms = integer(20, 1)
+    metadata_log_max_record_bytes_between_snapshots = long(20 * MIB, 1)
+
+
+class GroupSettings:
+    """Groups and offsets"""
+
+    group_initial_rebalance_delay_ms = integer(0, note="Kafka's default is 3000.")
+    group_min_session_timeout_ms = integer(6 * SECOND)
+    group_max_session_timeout_ms = integer(30 * MINUTE)
+    group_max_size = integer(INT_MAX, 1)
+    group_consumer_session_timeout_ms = integer(45 * SECOND, 1)
+    group_consumer_min_session_timeout_ms = integer(45 * SECOND, 1)
+    group_consumer_max_session_timeout_ms = integer(MINUTE, 1)
+    group_consumer_heartbeat_interval_ms = integer(5 * SECOND, 1)
+    group_consumer_min_heartbeat_interval_ms = integer(5 * SECOND, 1)
+    group_consumer_max_heartbeat_interval_ms = integer(15 * SECOND, 1)
+    group_consumer_max_size = integer(INT_MAX, 1)
+    group_consumer_assignors = strings("uniform", "range", among=("uniform", "range"), empty=False)
+    offset_metadata_max_bytes = integer(4096)
+    offsets_commit_timeout_ms = integer(5 * SECOND, 1)
+    offsets_retention_minutes = integer(7 * 24 * 60, 1)
+    offsets_retention_check_interval_ms = long(10 * MINUTE, 1)
+    offsets_topic_num_partitions = integer(50, 1)
+    offsets_topic_replication_factor = short(3, 1, note="A smaller cluster uses all its nodes.")
+    offsets_topic_segment_bytes = integer(100 * MIB, 1)
+
+
+class TransactionSettings:
+    """Transactions"""
+
+    transaction_max_timeout_ms = integer(15 * MINUTE, 1)
+    transactional_id_expiration_ms = integer(7 * DAY, 1)
+    transaction_abort_timed_out_transaction_cleanup_interval_ms = integer(10 * SECOND, 1)
+    transaction_remove_expired_transaction_cleanup_interval_ms = integer(HOUR, 1)
+    transaction_partition_verification_enable = boolean(True, dynamic=True)
+    transaction_state_log_num_partitions = integer(50, 1)
+    transaction_state_log_replication_factor = short(
+        3, 1, note="A smaller cluster uses all its nodes."
+    )
+    transaction_state_log_min_isr = integer(2, 1, note="Unless set, as for any other topic.")
+    transaction_state_log_segment_bytes = integer(100 * MIB, 1)
