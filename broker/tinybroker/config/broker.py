@@ -1,12 +1,13 @@
 """A node's settings."""
 
 import logging
+import os
 from collections.abc import Mapping
 
 from tinybroker.config import broker_settings as rows
 from tinybroker.config.address import Address
 from tinybroker.config.listeners import Endpoint, is_wildcard
-from tinybroker.config.setting import ConfigError, as_text
+from tinybroker.config.setting import ConfigError, Kind, as_text
 from tinybroker.config.table import Table
 
 logger = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ class BrokerConfig(
     @classmethod
     def parse(cls, settings: Mapping[str, object]) -> "BrokerConfig":
         """Check text or Python values under Kafka's names. Raises `ConfigError`."""
-        given = {str(name): as_text(name, value) for name, value in settings.items()}
+        given = {str(name): cls._spell(name, value) for name, value in settings.items()}
         parsed = {}
         for name, text in given.items():
             if name in cls.SETTINGS:
@@ -58,6 +59,12 @@ class BrokerConfig(
         config._check_order()
         config._check_listeners()
         return config
+
+    @classmethod
+    def _spell(cls, name: str, value: object) -> str:
+        is_list = name in cls.SETTINGS and cls.SETTINGS[name].kind is Kind.LIST
+        # A comma in a path must not make two paths of it.
+        return as_text(name, [value] if is_list and isinstance(value, os.PathLike) else value)
 
     def with_overrides(self, overrides: Mapping[str, object]) -> "BrokerConfig":
         return self.parse({**self.given, **overrides}) if overrides else self

@@ -28,6 +28,7 @@ from tinybroker.config.setting import (
     short,
     string,
     strings,
+    whole_number,
 )
 
 SECOND = 1000
@@ -43,6 +44,7 @@ class NodeSettings:
     """The node"""
 
     node_id = integer(-1, -1, synonyms={"broker.id": 1}, note="With -1 the cluster gives one.")
+    cluster_id = string(note="Not in Kafka. The id to found a cluster with, or to require of one.")
     broker_rack = string()
     process_roles = strings("broker", "controller", among=("broker", "controller"), empty=False)
     log_dirs = strings("tinybroker-data", empty=False, synonyms={"log.dir": 1})
@@ -102,7 +104,9 @@ class LogSettings:
     compression_type = choice(
         "producer", "uncompressed", "gzip", "snappy", "lz4", "zstd", dynamic=True
     )
-    compression_gzip_level = integer(-1, -1, 9, dynamic=True)
+    compression_gzip_level = Setting[int](
+        Kind.INT, -1, whole_number, "1 to 9, or -1", lambda n: n == -1 or 1 <= n <= 9, dynamic=True
+    )
     compression_lz4_level = integer(9, 1, 17, dynamic=True)
     compression_zstd_level = integer(3, -131072, 22, dynamic=True)
     log_message_timestamp_type = choice("CreateTime", "LogAppendTime", dynamic=True)
@@ -172,12 +176,23 @@ class QuorumSettings:
     controller_quorum_voters = Setting[Mapping[int, Address]](
         Kind.LIST, {}, read_voters, "a list of ID@HOST:PORT"
     )
-    controller_quorum_election_timeout_ms = integer(SECOND, 1)
+    controller_quorum_target_voters = Setting[int](
+        Kind.INT,
+        3,
+        whole_number,
+        "1, 3, 5 or 7",
+        lambda count: count in (1, 3, 5, 7),
+        note="Not in Kafka. The nodes that vote, once there are so many.",
+    )
+    controller_quorum_replace_voter_ms = long(
+        10 * SECOND, 1, note="Not in Kafka. A voter that is silent this long yields to an observer."
+    )
+    controller_quorum_election_timeout_ms = integer(500, 1, note="Kafka's default is 1000.")
     controller_quorum_election_backoff_max_ms = integer(SECOND, 1)
-    controller_quorum_fetch_timeout_ms = integer(2 * SECOND, 1)
+    controller_quorum_fetch_timeout_ms = integer(SECOND, 1, note="Kafka's default is 2000.")
     controller_quorum_request_timeout_ms = integer(2 * SECOND, 1)
     controller_quorum_retry_backoff_ms = integer(20, 1)
-    metadata_log_max_record_bytes_between_snapshots = long(20 * MIB, 1)
+    metadata_log_max_record_bytes_between_snapshots = long(MIB, 1, note="Kafka's is 20 MiB.")
 
 
 class GroupSettings:

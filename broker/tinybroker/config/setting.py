@@ -74,8 +74,12 @@ class Setting(Generic[T]):
         """The value of `text`, given under this setting's name or one of its synonyms."""
         unit = self.synonyms.get(name, 1)
         try:
+            if "\0" in text:
+                raise ValueError("it holds a NUL character")
             # A negative duration means "for ever" in every unit.
-            value = self.read(text.strip() if unit == 1 else str(max(-1, _whole(text) * unit)))
+            value = self.read(
+                text.strip() if unit == 1 else str(max(-1, whole_number(text) * unit))
+            )
             if self.allows is None or self.allows(value):
                 return value
             reason = f"expected {self.takes}"
@@ -125,7 +129,7 @@ def split(text: str) -> tuple[str, ...]:
     return items
 
 
-def _whole(text: str) -> int:
+def whole_number(text: str) -> int:
     if not re.fullmatch(r"\s*[-+]?[0-9]{1,30}\s*", text):
         raise ValueError
     return int(text)
@@ -133,7 +137,9 @@ def _whole(text: str) -> int:
 
 def _ranged(kind: Kind, default: int, low: int, high: int, options: Options) -> Setting[int]:
     takes = f"a whole number from {low} to {high}"
-    return Setting(kind, default, _whole, takes, lambda value: low <= value <= high, **options)
+    return Setting(
+        kind, default, whole_number, takes, lambda value: low <= value <= high, **options
+    )
 
 
 def short(default: int, low: int = 0, **options: Unpack[Options]) -> Setting[int]:
