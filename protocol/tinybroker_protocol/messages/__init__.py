@@ -1,0 +1,1 @@
+"""One module for each message, written by `python -m tools.codegen`."""

@@ -1,0 +1,1 @@
+"""Writes `tinybroker_protocol.messages` from Kafka's schemas and our own."""
