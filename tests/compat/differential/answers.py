@@ -1,0 +1,104 @@
+"""Answers reduced to what two brokers have to agree on."""
+
+import time
+
+from tests.support.batches import read_batches
+from tinybroker_protocol.codec import ZERO_UUID, Message
+from tinybroker_protocol.errors import ErrorCode
+
+# Fields that hold a message text, an address, or a measure of the machine.
+MASKED_FIELDS = {
+    "batch_index_error_message",
+    "client_host",
+    "documentation",
+    "error_message",
+    "host",
+    "log_dir",
+    "port",
+    "throttle_time_ms",
+}
+
+# Fields that hold an id of the broker's choosing, and the kind of that id.
+ID_FIELDS = {
+    "cluster_id": "cluster",
+    "leader": "member",
+    "member_id": "member",
+    "ongoing_txn_producer_id": "producer",
+    "producer_id": "producer",
+    "replica_directory_id": "directory",
+    "session_id": "session",
+    "topic_id": "topic",
+}
+_NO_ID = (None, "", -1, ZERO_UUID)
+_NOW_MARGIN_MS = 600_000
+
+
+def fields_of(value):
+    """The fields of a message or a named tuple, or None for anything else."""
+    names = type(value).__slots__ if isinstance(value, Message) else getattr(value, "_fields", None)
+    return None if names is None else {name: getattr(value, name) for name in names}
+
+
+def error_codes(value):
+    """Every error anywhere in a response."""
+    if isinstance(value, list):
+        return {code for each in value for code in error_codes(each)}
+    codes = set()
+    for name, field in (fields_of(value) or {}).items():
+        if name.endswith("error_code"):
+            codes |= {ErrorCode(field)} - {ErrorCode.NONE}
+        else:
+            codes |= error_codes(field)
+    return codes
+
+
+class Reducer:
+    """Reduces the answers of one run to plain values. `token` is in all of that run's names."""
+
+    def __init__(self, token):
+        self._token = token
+        self._aliases = {}
+
+    def reduce(self, value, *, ordered=False, without=(), field=None):
+        def inner(each, field):
+            return self.reduce(each, ordered=ordered, without=without, field=field)
+
+        if field == "records" and isinstance(value, bytes | bytearray | memoryview):
+            value = tuple(read_batches(value))
+        if (fields := value if isinstance(value, dict) else fields_of(value)) is not None:
+            return {
+                inner(name, None): inner(each, name)
+                for name, each in fields.items()
+                if name not in MASKED_FIELDS and name not in without
+            }
+        if isinstance(value, list | tuple | set):
+            items = [inner(each, field) for each in value]
+            in_order = isinstance(value, tuple) or (ordered and isinstance(value, list))
+            return items if in_order else sorted(items, key=repr)
+        return self._scalar(value, field)
+
+    def _scalar(self, value, field):
+        if field in ID_FIELDS and value not in _NO_ID and (field, value) != ("session_id", 0):
+            kind = ID_FIELDS[field]
+            aliases = self._aliases.setdefault(kind, {})
+            return aliases.setdefault(value, f"<{kind} {len(aliases)}>")
+        if isinstance(value, str):
+            return value.replace(self._token, "<run>")
+        if isinstance(value, bytes | bytearray | memoryview):
+            return bytes(value).replace(self._token.encode(), b"<run>")
+        if isinstance(field, str) and field.endswith("error_code"):
+            return ErrorCode(value).name
+        if isinstance(value, int) and abs(value - time.time() * 1000) < _NOW_MARGIN_MS:
+            return "<now>"
+        return value
+
+
+def disagreements(kafka, ours, path="answer"):
+    """One line for each place where two reduced answers differ."""
+    if isinstance(kafka, dict) and isinstance(ours, dict) and kafka.keys() == ours.keys():
+        places = [(kafka[name], ours[name], f"{path}.{name}") for name in kafka]
+    elif isinstance(kafka, list) and isinstance(ours, list) and len(kafka) == len(ours):
+        places = [(kafka[n], ours[n], f"{path}[{n}]") for n in range(len(kafka))]
+    else:
+        return [] if kafka == ours else [f"{path}: Kafka {kafka!r:.600}, ours {ours!r:.600}"]
+    return [line for place in places for line in disagreements(*place)]
