@@ -3,7 +3,7 @@
 import time
 
 from tests.support.batches import read_batches
-from tinybroker_protocol.codec import ZERO_UUID, Message
+from tinybroker_protocol.codec import ZERO_UUID, Structure
 from tinybroker_protocol.errors import ErrorCode
 
 # Fields that hold a message text, an address, or a measure of the machine.
@@ -35,8 +35,22 @@ _NOW_MARGIN_MS = 600_000
 
 def fields_of(value):
     """The fields of a message or a named tuple, or None for anything else."""
-    names = type(value).__slots__ if isinstance(value, Message) else getattr(value, "_fields", None)
+    is_message = isinstance(value, Structure)
+    names = type(value).__slots__ if is_message else getattr(value, "_fields", None)
     return None if names is None else {name: getattr(value, name) for name in names}
+
+
+def outline(value):
+    """A message for a report: without the fields that have their defaults, or long bytes."""
+    if isinstance(value, Structure):
+        defaults = fields_of(type(value)())
+        fields = [f"{n}={outline(v)}" for n, v in fields_of(value).items() if v != defaults[n]]
+        return f"{type(value).__name__}({', '.join(fields)})"
+    if isinstance(value, list):
+        return f"[{', '.join(map(outline, value))}]"
+    if isinstance(value, bytes | bytearray | memoryview) and len(value) >= len(ZERO_UUID):
+        return f"<{len(value)} bytes>"
+    return repr(value)
 
 
 def error_codes(value):

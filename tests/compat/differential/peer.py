@@ -7,7 +7,7 @@ import traceback
 import uuid
 from typing import NamedTuple
 
-from tests.compat.differential.answers import Reducer, error_codes
+from tests.compat.differential.answers import Reducer, error_codes, outline
 from tests.support.topics import create_topic
 from tests.support.waiting import wait_until
 from tests.support.wire import Connection
@@ -90,9 +90,9 @@ class Peer:
             return until(response)
 
         try:
-            wait_until(is_as_wanted, f"the wanted answer to {request!r:.1000}", _UNTIL_TIMEOUT_S)
+            wait_until(is_as_wanted, f"the wanted answer to {outline(request)}", _UNTIL_TIMEOUT_S)
         except AssertionError as error:
-            raise AssertionError(f"{error}; the last answer was {response!r:.2000}") from None
+            raise AssertionError(f"{error}; the last answer was {outline(response)}") from None
         return response
 
     def check(self, request, *errors, version=None, until=None, **options):
@@ -160,12 +160,12 @@ class Peer:
         return response
 
     def _compare(self, request, version, response, errors, view=None, ordered=False, differs=None):
-        sent = f"version {version} of {request!r:.1500}"
+        sent = f"version {version} of {outline(request):.1500}"
         if self.is_kafka:
             found = {CLOSED} if response is CLOSED else error_codes(response)
             assert found == set(errors), (
                 f"the scenario misses its case: Kafka gave {found or 'no error'}\n"
-                f"request: {sent}\nanswer: {response!r:.2000}"
+                f"request: {sent}\nanswer: {outline(response):.2000}"
             )
         part = view(response) if view and response is not CLOSED else response
         without = differs.fields if differs else ()
