@@ -1,0 +1,67 @@
+"""Answering a Fetch, for followers and consumers alike: at once, or when there is enough."""
+
+import asyncio
+from collections.abc import Callable
+
+from tinybroker.ports.tasks import Tasks
+from tinybroker.replication.session import Session
+from tinybroker_protocol.messages.fetch_request import FetchRequest
+from tinybroker_protocol.messages.fetch_response import FetchResponse
+
+Finish = Callable[[FetchResponse], FetchResponse]
+
+
+def serve_fetch(
+    session: Session, request: FetchRequest, max_bytes: int, tasks: Tasks, finish: Finish
+) -> "FetchResponse | LongPoll":
+    """`finish` has the last word on the response."""
+    max_bytes = min(max_bytes, request.max_bytes)
+    nothing_to_wait_for = request.max_wait_ms <= 0 or (not session.readings and not session.id)
+    if session.look() or nothing_to_wait_for:
+        return finish(_respond(session, max_bytes))
+    return LongPoll(session, request.max_wait_ms, max_bytes, tasks, finish)
+
+
+def _respond(session: Session, max_bytes: int) -> FetchResponse:
+    response = FetchResponse(session_id=session.id, responses=session.answer(max_bytes))
+    if not session.id:
+        session.close()
+    return response
+
+
+class LongPoll:
+    def __init__(
+        self, session: Session, wait_ms: int, max_bytes: int, tasks: Tasks, finish: Finish
+    ) -> None:
+        self.response: asyncio.Future[FetchResponse] = asyncio.get_running_loop().create_future()
+        self._session = session
+        self._max_bytes = max_bytes
+        self._tasks = tasks
+        self._finish = finish
+        self._timer = tasks.later(wait_ms, self.hurry)
+        session.on_change = self._changed
+
+    def hurry(self) -> None:
+        """Answer now, with whatever there is."""
+        if not self.response.done():
+            self._session.look()
+            self._complete()
+
+    def _changed(self) -> None:
+        # Looking later lets all the appends of this turn leave in one response.
+        self._session.on_change = None
+        self._tasks.soon(self._look)
+
+    def _look(self) -> None:
+        if self.response.done():
+            return
+        if self._session.look():
+            self._complete()
+        else:
+            self._session.on_change = self._changed
+
+    def _complete(self) -> None:
+        self._timer.cancel()
+        if self._session.on_change == self._changed:
+            self._session.on_change = None
+        self.response.set_result(self._finish(_respond(self._session, self._max_bytes)))

@@ -1,0 +1,112 @@
+"""Taking the leaders' ISR proposals to the controller."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from tinybroker.ports.clock import Clock
+from tinybroker.ports.tasks import Tasks
+from tinybroker.replication.leader import Leader
+from tinybroker_protocol.errors import KafkaError
+
+if TYPE_CHECKING:
+    from tinybroker_protocol.messages.alter_partition_request import AlterPartitionRequest
+    from tinybroker_protocol.messages.alter_partition_response import AlterPartitionResponse
+
+logger = logging.getLogger(__name__)
+
+AskController = Callable[["AlterPartitionRequest", int], Awaitable["AlterPartitionResponse"]]
+
+_TIMEOUT_MS = 5000
+_RETRY_MS = 100
+
+
+class Proposals:
+    """Sends all that are waiting in one request, and one request at a time.
+
+    Only the metadata ends a proposal. Even a refusal does not, since an earlier copy of the
+    request may still be on its way. The leader then proposes the committed ISR instead: that
+    moves the partition epoch, after which no copy can be accepted.
+    """
+
+    def __init__(
+        self, node_id: int, broker_epoch: int, clock: Clock, tasks: Tasks, ask: AskController
+    ) -> None:
+        self._node_id = node_id
+        self._broker_epoch = broker_epoch
+        self._clock = clock
+        self._tasks = tasks
+        self._ask = ask
+        self._unsent: dict[Leader, tuple[int, tuple[int, ...]]] = {}
+        self._sending = False
+
+    def submit(self, leader: Leader) -> None:
+        isr = leader.isr
+        assert isr.proposal is not None
+        logger.info(
+            "Proposing the in-sync replicas %s for %s-%d, in place of %s",
+            list(isr.proposal),
+            leader.log.topic,
+            leader.index,
+            list(isr.state.isr),
+        )
+        self._unsent[leader] = (isr.state.partition_epoch, isr.proposal)
+        if not self._sending:
+            self._sending = True
+            self._tasks.spawn(self._send_all())
+
+    async def _send_all(self) -> None:
+        while batch := self._take_unsettled():
+            try:
+                response = await self._ask(self._request(batch), _TIMEOUT_MS)
+            except KafkaError:
+                again = batch
+            else:
+                accepted = {
+                    (topic.topic_id, partition.partition_index)
+                    for topic in response.topics
+                    for partition in topic.partitions
+                    if not partition.error_code
+                }
+                again = {
+                    leader: (epoch, leader.isr.state.isr)
+                    for leader, (epoch, _) in batch.items()
+                    if (leader.log.topic_id, leader.index) not in accepted
+                }
+            if again:
+                self._unsent = again | self._unsent
+                await self._clock.sleep(_RETRY_MS)
+        self._sending = False
+
+    def _take_unsettled(self) -> dict[Leader, tuple[int, tuple[int, ...]]]:
+        unsent, self._unsent = self._unsent, {}
+        return {
+            leader: (epoch, members)
+            for leader, (epoch, members) in unsent.items()
+            if leader.active and leader.isr.state.partition_epoch == epoch
+        }
+
+    def _request(self, batch: dict[Leader, tuple[int, tuple[int, ...]]]) -> "AlterPartitionRequest":
+        from tinybroker_protocol.messages import alter_partition_request as message
+
+        topics: dict[bytes, list[message.PartitionData]] = {}
+        for leader, (partition_epoch, members) in batch.items():
+            isr = leader.isr
+            epochs = {self._node_id: self._broker_epoch, **isr.joining}
+            topics.setdefault(leader.log.topic_id, []).append(
+                message.PartitionData(
+                    partition_index=leader.index,
+                    leader_epoch=leader.leader_epoch,
+                    partition_epoch=partition_epoch,
+                    new_isr_with_epochs=[
+                        # For a follower that is in the ISR already, the partition epoch vouches.
+                        message.BrokerState(broker_id=node, broker_epoch=epochs.get(node, -1))
+                        for node in members
+                    ],
+                )
+            )
+        return message.AlterPartitionRequest(
+            broker_id=self._node_id,
+            broker_epoch=self._broker_epoch,
+            topics=[message.TopicData(topic_id=t, partitions=p) for t, p in topics.items()],
+        )

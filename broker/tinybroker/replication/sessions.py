@@ -1,0 +1,116 @@
+"""The bounded cache of fetch sessions (KIP-227)."""
+
+from collections.abc import Callable
+
+from tinybroker.config.broker import BrokerConfig
+from tinybroker.ports import Ports
+from tinybroker.replication.fetch_epochs import NEW_SESSION, NO_SESSION, next_epoch
+from tinybroker.replication.reading import FindLeader
+from tinybroker.replication.session import Session, uses_topic_ids
+from tinybroker_protocol.errors import ErrorCode, KafkaError
+from tinybroker_protocol.messages.fetch_request import FetchRequest
+
+MAX_CACHED_PARTITIONS = 200_000
+_EVICTABLE_AFTER_MS = 120_000
+
+
+class Sessions:
+    """Each other node has one session. Consumers share the slots, and go without when all are busy."""
+
+    def __init__(
+        self,
+        ports: Ports,
+        config: Callable[[], BrokerConfig],
+        find_leader: FindLeader,
+        is_node: Callable[[int], bool],
+    ) -> None:
+        self._ports = ports
+        self._config = config
+        self._find_leader = find_leader
+        self._is_node = is_node
+        self._by_id: dict[int, Session] = {}
+        self._by_node: dict[int, Session] = {}
+        self._consumers: dict[Session, int] = {}  # least recently used first, with their sizes
+        self._cached_partitions = 0
+
+    def open(self, request: FetchRequest, version: int) -> Session:
+        """The session for this request, brought up to date with it."""
+        if request.session_epoch not in (NO_SESSION, NEW_SESSION):
+            return self._resume(request, version)
+        if (old := self._by_id.get(request.session_id)) is not None:
+            self._drop(old)
+        replica_id = max(request.replica_id, request.replica_state.replica_id)
+        session = Session(self._find_leader, replica_id, uses_topic_ids(version))
+        session.update(request)
+        if request.session_epoch == NEW_SESSION:
+            self._keep(session)
+        return session
+
+    def metadata_changed(self) -> None:
+        for session in list(self._by_node.values()):
+            if self._is_node(session.replica_id):
+                session.metadata_changed()
+            else:
+                self._drop(session)
+
+    def _resume(self, request: FetchRequest, version: int) -> Session:
+        session = self._by_id.get(request.session_id)
+        if session is None:
+            raise KafkaError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
+        if session.epoch != request.session_epoch:
+            raise KafkaError(ErrorCode.INVALID_FETCH_SESSION_EPOCH)
+        if session.by_topic_id != uses_topic_ids(version):
+            raise KafkaError(ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR)
+        session.epoch = next_epoch(session.epoch)
+        session.update(request)
+        if session in self._consumers:
+            self._cached_partitions -= self._consumers.pop(session)
+            self._count(session)
+            if not session.readings or self._cached_partitions > MAX_CACHED_PARTITIONS:
+                self._release(session)
+        return session
+
+    def _keep(self, session: Session) -> None:
+        if self._is_node(session.replica_id):
+            if (old := self._by_node.get(session.replica_id)) is not None:
+                self._drop(old)
+            self._by_node[session.replica_id] = session
+        elif session.readings and self._make_room(len(session.readings)):
+            self._count(session)
+        else:
+            return
+        while session.id == 0 or session.id in self._by_id:
+            session.id = self._ports.random.getrandbits(31)
+        session.epoch = next_epoch(NEW_SESSION)
+        self._by_id[session.id] = session
+
+    def _count(self, session: Session) -> None:
+        session.used_ms = self._ports.clock.monotonic_ms()
+        self._consumers[session] = len(session.readings)
+        self._cached_partitions += len(session.readings)
+
+    def _make_room(self, partitions: int) -> bool:
+        slots = self._config().max_incremental_fetch_session_cache_slots
+        cutoff_ms = self._ports.clock.monotonic_ms() - _EVICTABLE_AFTER_MS
+        while (
+            len(self._consumers) >= slots
+            or self._cached_partitions + partitions > MAX_CACHED_PARTITIONS
+        ):
+            oldest = next(iter(self._consumers), None)
+            if oldest is None or oldest.used_ms > cutoff_ms:
+                return False
+            self._drop(oldest)
+        return True
+
+    def _release(self, session: Session) -> None:
+        """Take it out of the cache. It ends with the request that is using it."""
+        del self._by_id[session.id]
+        session.id = 0
+        if session in self._consumers:
+            self._cached_partitions -= self._consumers.pop(session)
+        else:
+            del self._by_node[session.replica_id]
+
+    def _drop(self, session: Session) -> None:
+        self._release(session)
+        session.close()
