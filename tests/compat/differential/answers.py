@@ -2,6 +2,7 @@
 
 import time
 
+from tests.compat.differential.differences import Difference
 from tests.support.batches import read_batches
 from tinybroker_protocol.codec import ZERO_UUID, Structure
 from tinybroker_protocol.errors import ErrorCode
@@ -29,6 +30,8 @@ ID_FIELDS = {
     "session_id": "session",
     "topic_id": "topic",
 }
+# What Kafka puts here beside an error depends on how far the request got, and no client reads it.
+BESIDE_AN_ERROR = Difference("fields-beside-an-error", "aborted_transactions", "log_start_offset")
 _NO_ID = (None, "", -1, ZERO_UUID)
 _NOW_MARGIN_MS = 600_000
 
@@ -80,10 +83,11 @@ class Reducer:
         if field == "records" and isinstance(value, bytes | bytearray | memoryview):
             value = tuple(read_batches(value))
         if (fields := value if isinstance(value, dict) else fields_of(value)) is not None:
+            excused = BESIDE_AN_ERROR.fields if fields.get("error_code") else ()
             return {
                 inner(name, None): inner(each, name)
                 for name, each in fields.items()
-                if name not in MASKED_FIELDS and name not in without
+                if name not in MASKED_FIELDS and name not in without and name not in excused
             }
         if isinstance(value, list | tuple | set):
             items = [inner(each, field) for each in value]

@@ -1,0 +1,99 @@
+"""Malformed frames, unknown APIs, and the order of answers on a connection."""
+
+import struct
+
+import pytest
+
+from tests.compat.differential.frames import frame
+from tests.compat.differential.harness import scenario
+from tests.support.batches import batch
+from tests.support.topics import fetch_request, list_offsets_request, produce_request
+from tinybroker_protocol import framing
+from tinybroker_protocol.api_keys import ApiKey
+from tinybroker_protocol.messages.list_offsets_request import ListOffsetsRequest
+from tinybroker_protocol.messages.produce_request import ProduceRequest
+
+DEFAULT_MAX_REQUEST_BYTES = 100 << 20
+NEWEST = ListOffsetsRequest.MAX_VERSION
+NO_TOPICS = struct.pack(">ii", -1, 0)  # a whole ListOffsets of version 1
+
+
+def list_offsets(version, body, **options):
+    return frame(ApiKey.LIST_OFFSETS, version, body, **options)
+
+
+MALFORMED = {
+    "negative size": struct.pack(">i", -1),
+    "no content": struct.pack(">i", 0),
+    "one byte too large": struct.pack(">i", DEFAULT_MAX_REQUEST_BYTES + 1),
+    "http": b"GET / HTTP/1.1\r\n\r\n",
+    "tls": bytes.fromhex("16030100a5010000a10303"),
+    "cut header": struct.pack(">ih", 2, ApiKey.LIST_OFFSETS),
+    "client id past the frame": list_offsets(1, b"", client_id=struct.pack(">h", 100)),
+    "unknown api": frame(999, 0),
+    "negative api": frame(-1, 0),
+    "removed api": frame(4, 0),
+    "version too old": list_offsets(0, NO_TOPICS),
+    "version too new": list_offsets(NEWEST + 1, b"\0" * 20),
+    "negative version": list_offsets(-1, NO_TOPICS),
+    "no body": list_offsets(1, b""),
+    "cut body": list_offsets(1, NO_TOPICS[:-1]),
+    "huge array": list_offsets(1, struct.pack(">ii", -1, 2**31 - 1)),
+    "null array": list_offsets(1, struct.pack(">ii", -1, -1)),
+    "null string": list_offsets(1, struct.pack(">iihi", -1, 1, -1, 0)),
+    "string past the frame": list_offsets(1, struct.pack(">iih", -1, 1, 100)),
+    "endless varint": list_offsets(6, b"\0" + struct.pack(">ib", -1, 0) + b"\xff" * 12),
+}
+TOLERATED = {
+    "null client id": list_offsets(1, NO_TOPICS),
+    "client id that is not utf-8": list_offsets(1, NO_TOPICS, client_id=b"\0\2\xff\xfe"),
+    "bytes after the body": list_offsets(1, NO_TOPICS + b"extra"),
+    "unknown tags": list_offsets(6, b"\1\x09\1x" + struct.pack(">ib", -1, 0) + b"\1\1\x07\2xy"),
+}
+
+
+@pytest.mark.parametrize("data", MALFORMED.values(), ids=MALFORMED)
+@scenario(ListOffsetsRequest, since=NEWEST)
+def test_a_malformed_frame_closes_its_own_connection_only(peer, data):
+    peer.check(ListOffsetsRequest())
+    peer.check_frame(data, closes=True)
+    peer.check(ListOffsetsRequest())
+
+
+@pytest.mark.parametrize("data", TOLERATED.values(), ids=TOLERATED)
+@scenario(ListOffsetsRequest, since=NEWEST)
+def test_a_harmless_oddity_is_answered(peer, data):
+    peer.check_frame(data, closes=False)
+    peer.check(ListOffsetsRequest())
+
+
+@scenario(ProduceRequest, since=0, until=2)
+def test_the_oldest_versions_of_produce_are_advertised_but_close_the_connection(peer):
+    body = struct.pack(">hii", 1, 1000, 0)
+    peer.check_frame(frame(ApiKey.PRODUCE, peer.version, body), closes=True)
+
+
+@scenario(ListOffsetsRequest, since=NEWEST)
+def test_a_frame_may_arrive_a_byte_at_a_time(peer):
+    connection = peer.connect()
+    data = framing.encode_request(list_offsets_request(peer.topic(), {0: -1}), NEWEST, 1, "tests")
+    for byte in data[:-1]:
+        connection.socket.sendall(bytes([byte]))
+        peer.call(ListOffsetsRequest())  # a turn for the broker to read it
+    peer.check_frame(data[-1:], closes=False, connection=connection)
+
+
+@scenario(ProduceRequest, since=ProduceRequest.MAX_VERSION)
+def test_a_request_waits_for_those_before_it_on_its_connection(peer):
+    topic, connection = peer.topic(), peer.connect()
+    requests = [
+        fetch_request(topic, {0: 0}, min_bytes=1, max_wait_ms=50),
+        produce_request(topic, {0: batch(b"a")}),
+        list_offsets_request(topic, {0: -1}),
+        produce_request(topic, {0: batch(b"b")}, acks=1),
+        fetch_request(topic, {0: 0}),
+    ]
+    for request in requests:
+        connection.send(request)
+    peer.note(tuple(connection.receive() for _ in requests))
+    peer.check(produce_request(topic, {0: batch(b"c")}))
