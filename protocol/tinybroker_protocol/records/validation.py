@@ -167,8 +167,8 @@ def _check_size(size: int, rules: Rules) -> None:
 
 
 def _scan(header: BatchHeader, plain: Buffer) -> tuple[int, int, int, bool, bool]:
-    """The oldest and newest timestamps, the newest's index, and if keys and offsets are all right."""
-    # mypyc indexes `bytes` at machine speed and a view through the interpreter: the copy is cheaper.
+    """The oldest and newest timestamps, then as `walk.scan`, for all the records."""
+    # mypyc indexes `bytes` at machine speed, but not a view: a passing copy is the cheaper way.
     data = bytes(plain)
     count = header.record_count
     done = count if count < _RECORDS_PER_SLICE else _RECORDS_PER_SLICE
