@@ -19,7 +19,6 @@ _ORDERED = (
     ("broker.heartbeat.interval.ms", "broker.session.timeout.ms"),
     ("group.min.session.timeout.ms", "group.max.session.timeout.ms"),
     ("group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"),
-    ("log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"),
     ("replica.fetch.wait.max.ms", "replica.socket.timeout.ms"),
 )
 
@@ -40,6 +39,19 @@ class BrokerConfig(
     @classmethod
     def parse(cls, settings: Mapping[str, object]) -> "BrokerConfig":
         """Check text or Python values under Kafka's names. Raises `ConfigError`."""
+        config = cls._build(settings)
+        config.check_dynamic()
+        return config
+
+    def with_overrides(self, overrides: Mapping[str, object]) -> "BrokerConfig":
+        return self._build({**self.given, **overrides}) if overrides else self
+
+    def check_dynamic(self) -> None:
+        """Kept out of `with_overrides`: what one node has accepted must load on all others."""
+        self.require_order("log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms")
+
+    @classmethod
+    def _build(cls, settings: Mapping[str, object]) -> "BrokerConfig":
         given = {str(name): cls._spell(name, value) for name, value in settings.items()}
         parsed = {}
         for name, text in given.items():
@@ -56,7 +68,8 @@ class BrokerConfig(
         if parsed.get("broker.id", -1) not in (-1, values.get("node_id")):
             raise ConfigError("node.id and broker.id are one setting, but have different values")
         config = cls._of(values, given)
-        config._check_order()
+        for lesser, greater in _ORDERED:
+            config.require_order(lesser, greater)
         config._check_listeners()
         return config
 
@@ -66,14 +79,10 @@ class BrokerConfig(
         # A comma in a path must not make two paths of it.
         return as_text(name, [value] if is_list and isinstance(value, os.PathLike) else value)
 
-    def with_overrides(self, overrides: Mapping[str, object]) -> "BrokerConfig":
-        return self.parse({**self.given, **overrides}) if overrides else self
-
     def log_ignored(self) -> None:
         """Name, in one line, the settings that tune Kafka and have no effect here."""
-        ignored = [name for name in self.given if name not in self.SETTINGS]
-        if ignored:
-            logger.info("Ignoring settings that only tune Apache Kafka: %r", ignored)
+        if ignored := [name for name in self.given if name not in self.SETTINGS]:
+            logger.info("Ignoring settings that only tune Apache Kafka: %s", ", ".join(ignored))
 
     def security_protocol(self, listener: str) -> str | None:
         unmapped = "PLAINTEXT" if listener in self.controller_listener_names else None
@@ -96,12 +105,6 @@ class BrokerConfig(
         """What a listener tells others to dial. The host is empty where any of ours will do."""
         host, port = dict(self.advertised_listeners).get(listener) or dict(self.listeners)[listener]
         return Address("" if is_wildcard(host) else host, port or bound_port)
-
-    def _check_order(self) -> None:
-        for lesser, greater in _ORDERED:
-            low, high = (getattr(self, self.SETTINGS[name].attribute) for name in (lesser, greater))
-            if low > high:
-                raise ConfigError(f"{lesser} ({low}) cannot be greater than {greater} ({high})")
 
     def _check_listeners(self) -> None:
         names = [listener.name for listener in self.listeners]

@@ -89,7 +89,7 @@ class TopicSettings:
         1, 1, 2**15 - 1, note="Unless set, the number of nodes, up to 3."
     )
     min_insync_replicas = integer(
-        1, 1, dynamic=True, note="Unless set, 2 for a topic that took a default of 3 replicas."
+        1, 1, dynamic=True, note="Unless set, 2 once a partition has had 3 replicas."
     )
     max_partitions = integer(
         50_000, 1, dynamic=True, note="Not in Kafka. The most partitions that a cluster holds."
@@ -166,8 +166,17 @@ class ControllerSettings:
     broker_heartbeat_interval_ms = integer(200, 1, note="Kafka's default is 2000.")
     initial_broker_registration_timeout_ms = integer(MINUTE, 1)
     unclean_leader_election_enable = boolean(False, dynamic=True)
-    auto_leader_rebalance_enable = boolean(True)
-    leader_imbalance_check_interval_seconds = long(300, 1)
+    auto_leader_rebalance_enable = boolean(True, dynamic=True)
+    leader_imbalance_check_interval_seconds = long(5, 1, dynamic=True, note="Kafka's is 300.")
+    auto_replica_rebalance_enable = boolean(
+        True, dynamic=True, note="Not in Kafka. Move replicas, to give a new node its share."
+    )
+    auto_replica_repair_enable = boolean(
+        True, dynamic=True, note="Not in Kafka. Replace the replicas of a node that stays dead."
+    )
+    auto_replica_repair_delay_ms = long(
+        5 * MINUTE, dynamic=True, note="Not in Kafka. How long a node is dead before that."
+    )
 
 
 class QuorumSettings:

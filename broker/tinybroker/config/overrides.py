@@ -1,11 +1,21 @@
 """The settings of one topic or group, which default to the broker's."""
 
+import functools
+import logging
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.config.setting import ConfigError, Setting, quote
 from tinybroker.config.table import Table, suggestion
+
+logger = logging.getLogger(__name__)
+
+
+@functools.cache
+def log_ignored_once(name: str) -> None:
+    """Only names from the tables come here, which bounds the cache."""
+    logger.info("Storing but ignoring a setting that only tunes Apache Kafka: %s", name)
 
 
 def inherit(broker_name: str) -> Setting[Any]:
@@ -25,7 +35,7 @@ class Overrides(Table):
             if name in overrides:
                 values[row.attribute] = row.read(overrides[name].strip())
             elif row.inherits is not None:
-                values[row.attribute] = getattr(broker, broker.SETTINGS[row.inherits].attribute)
+                values[row.attribute] = broker.value(row.inherits)
         config = cls._of(values, overrides)
         vars(config).update(config._derive())
         return config
@@ -36,6 +46,9 @@ class Overrides(Table):
         for name, text in overrides.items():
             cls.setting(name).parse(name, text)
         cls.resolve(broker, overrides)._check(broker)
+        for name in overrides:
+            if cls.SETTINGS[name].tuning:
+                log_ignored_once(name)
 
     @classmethod
     def setting(cls, name: str) -> Setting[Any]:

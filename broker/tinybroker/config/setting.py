@@ -21,6 +21,7 @@ class ConfigError(TinybrokerError):
 class Kind(IntEnum):
     """A setting's type, numbered as in DescribeConfigs."""
 
+    UNKNOWN = 0
     BOOLEAN = 1
     STRING = 2
     INT = 3
@@ -87,6 +88,17 @@ class Setting(Generic[T]):
             reason = str(error) or f"expected {self.takes}"
         shown = "" if self.kind is Kind.PASSWORD else f" {quote(text)}"
         raise ConfigError(f"Invalid value{shown} for configuration {name}: {reason}")
+
+    def show(self, value: T) -> str | None:
+        """A value as DescribeConfigs spells it."""
+        if isinstance(value, Mapping):
+            between = "@" if self.kind is Kind.LIST else ":"
+            return ",".join(f"{key}{between}{each}" for key, each in value.items())
+        if isinstance(value, tuple):
+            return ",".join(map(str, value))
+        if isinstance(value, bool):
+            return as_text(self.name, value)
+        return None if value is None else str(value)
 
 
 def quote(text: str) -> str:

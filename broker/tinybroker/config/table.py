@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
-from tinybroker.config.setting import Setting
+from tinybroker.config.setting import ConfigError, Setting
 
 
 class Table:
@@ -36,6 +36,14 @@ class Table:
         """Whether the value was chosen, under this name or a synonym, and is not a default."""
         row = self.SETTINGS[name]
         return any(each in self.given for each in (row.name, *row.synonyms))
+
+    def value(self, name: str) -> Any:
+        return getattr(self, self.SETTINGS[name].attribute)
+
+    def require_order(self, lesser: str, greater: str) -> None:
+        low, high = self.value(lesser), self.value(greater)
+        if low > high:
+            raise ConfigError(f"{lesser} ({low}) cannot be greater than {greater} ({high})")
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} is frozen")

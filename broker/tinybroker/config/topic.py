@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.config.overrides import Overrides, inherit
-from tinybroker.config.setting import ConfigError, Kind, Setting, boolean, integer, long, split
+from tinybroker.config.setting import Kind, Setting, boolean, integer, long, split
 
 
 def _off(feature: str) -> Setting[bool]:
@@ -75,8 +75,5 @@ class TopicConfig(Overrides):
         }
 
     def _check(self, broker: BrokerConfig) -> None:
-        if self.min_compaction_lag_ms > self.max_compaction_lag_ms:
-            raise ConfigError(
-                f"min.compaction.lag.ms ({self.min_compaction_lag_ms}) cannot be greater than "
-                f"max.compaction.lag.ms ({self.max_compaction_lag_ms})"
-            )
+        if self.is_set("min.compaction.lag.ms") or self.is_set("max.compaction.lag.ms"):
+            self.require_order("min.compaction.lag.ms", "max.compaction.lag.ms")

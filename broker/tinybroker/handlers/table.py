@@ -1,8 +1,7 @@
 """Every API that a node serves, with its versions. ApiVersions and the docs are made from it."""
 
-from tinybroker_protocol.api_keys import ApiKey
-
 from tinybroker.handlers.api import Api, Stage
+from tinybroker_protocol.api_keys import ApiKey
 
 APIS = (
     Api(ApiKey.API_VERSIONS, 0, 5, stage=Stage.BOUND),
@@ -14,6 +13,16 @@ APIS = (
     Api(ApiKey.DELETE_RECORDS, 0, 2),
     Api(ApiKey.DESCRIBE_LOG_DIRS, 1, 5),
     # Topics and settings
+    Api(ApiKey.METADATA, 0, 13),
+    Api(ApiKey.DESCRIBE_CLUSTER, 0, 2),
+    Api(ApiKey.DESCRIBE_TOPIC_PARTITIONS, 0, 0),
+    Api(ApiKey.CREATE_TOPICS, 2, 7),
+    Api(ApiKey.DELETE_TOPICS, 1, 6),
+    Api(ApiKey.CREATE_PARTITIONS, 0, 3),
+    Api(ApiKey.DESCRIBE_CONFIGS, 1, 4),
+    Api(ApiKey.ALTER_CONFIGS, 0, 2),
+    Api(ApiKey.INCREMENTAL_ALTER_CONFIGS, 0, 1),
+    Api(ApiKey.LIST_CONFIG_RESOURCES, 0, 1),
     # Groups and offsets
     # Transactions
     # The cluster
