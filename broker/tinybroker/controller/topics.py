@@ -90,7 +90,7 @@ class _Growth:
             if count <= 0:
                 raise KafkaError(
                     ErrorCode.INVALID_PARTITIONS,
-                    f"The number of partitions must be positive, or -1 for the default, not {count}",
+                    f"The partitions must number at least 1, or -1 for the default, not {count}",
                 )
             self._require_room(count)
             assignments = self._placer.place(count, factor)
