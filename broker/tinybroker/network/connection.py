@@ -6,14 +6,13 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
-from tinybroker_protocol.codec import DecodeError, Message
-
 from tinybroker.client.frames import FrameReader, FrameSizeError
 from tinybroker.config.address import Address
 from tinybroker.handlers.call import Call
 from tinybroker.handlers.dispatch import Dispatcher, Route, UnsupportedRequest
 from tinybroker.ports.disk import Buffer
 from tinybroker_protocol import framing
+from tinybroker_protocol.codec import DecodeError, EncodeError, Message
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +119,7 @@ class Connection(asyncio.Protocol):
             if self._pending:
                 self._collect_answers()
             self._start_requests()
-        except (UnsupportedRequest, DecodeError) as error:
+        except (UnsupportedRequest, DecodeError, EncodeError) as error:
             self._reject(str(error))
         except Exception as error:
             self._services.tasks.crash(error)

@@ -15,7 +15,7 @@ class Workers(Protocol):
         """Run `work` elsewhere. It must not touch anything that the loop changes meanwhile."""
 
     def close(self) -> None:
-        """Wait for the work that has begun, and drop the rest."""
+        """Wait for the work that has begun, and drop the rest. Later work may follow."""
 
 
 class ThreadWorkers:
@@ -36,3 +36,4 @@ class ThreadWorkers:
     def close(self) -> None:
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
+            self._pool = None

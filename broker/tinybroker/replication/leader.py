@@ -49,7 +49,7 @@ class Leader:
         from_client: bool = True,
         transaction_version: int = 0,
     ) -> tuple[int, int, int]:
-        """Return the base offset, end offset and greatest timestamp; a retry gets its first ones."""
+        """Return the base offset, end offset and greatest timestamp; a retry gets its first."""
         self.check_active()
         isr, log = self.isr, self.log
         if acks_all:

@@ -15,7 +15,7 @@ _EVICTABLE_AFTER_MS = 120_000
 
 
 class Sessions:
-    """Each other node has one session. Consumers share the slots, and go without when all are busy."""
+    """Each other node has one session. Consumers share the slots, or go without."""
 
     def __init__(
         self,

@@ -1,0 +1,41 @@
+"""Connecting a node's components, once it knows who it is."""
+
+from tinybroker.config.topic_names import OFFSETS_TOPIC
+from tinybroker.controller.active import ActiveController
+from tinybroker.controller.enrolment import Enrolment
+from tinybroker.controller.link import ControllerLink
+from tinybroker.groups.coordinator import GroupCoordinator
+from tinybroker.handlers.services import Services
+from tinybroker.metadata.view import MetadataView
+from tinybroker.node.topic_creator import TopicCreator
+from tinybroker.replication.replicas import Replicas
+
+
+def wire(services: Services, node_id: int, cluster_id: str) -> None:
+    ports, tasks, dialer = services.ports, services.tasks, services.dialer
+    services.node_id, services.cluster_id = node_id, cluster_id
+    metadata = services.metadata = MetadataView(node_id, services.config(), ports.clock)
+    config = services.config = metadata.broker_config
+    quorum = services.quorum = services.membership.open_quorum(
+        metadata, holds_topics=lambda: bool(metadata.image.topics)
+    )
+    services.enrolment = Enrolment(quorum, config, tasks)
+    active = ActiveController(node_id, ports, tasks, dialer, quorum, metadata)
+    link = ControllerLink(node_id, ports.clock, tasks, dialer, quorum, metadata, active)
+    services.active_controller, services.controller = active, link
+    services.topics = TopicCreator(link, metadata, tasks)
+    services.replicas = Replicas(node_id, ports, tasks, dialer, services.store, metadata, link.call)
+    services.groups = GroupCoordinator(ports, tasks, metadata, config)
+    services.replicas.watch(OFFSETS_TOPIC, services.groups.runtime)
+
+
+def start_components(services: Services) -> None:
+    services.quorum.start()
+    services.store.start()
+    services.groups.start()
+
+
+async def catch_up(services: Services) -> None:
+    """Do now all the expiry, retention and compaction that is due."""
+    await services.groups.catch_up()
+    await services.store.catch_up()
