@@ -42,7 +42,7 @@ def handle(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse:
     return ApiVersionsResponse(
         api_keys=_VERSIONS,
         supported_features=[
-            SupportedFeatureKey(name=name, min_version=level, max_version=level)
+            SupportedFeatureKey(name=name, min_version=0, max_version=level)
             for name, level in _FEATURES.items()
         ],
         finalized_features_epoch=0,

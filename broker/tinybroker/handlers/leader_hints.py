@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tinybroker.config.address import Address
+from tinybroker.handlers.addresses import address_for
 from tinybroker.handlers.call import Call
 
 
@@ -19,7 +20,7 @@ def leader_hint(call: Call, topic: str | bytes, index: int) -> Hint | None:
     found = image.topics.get(topic) if isinstance(topic, str) else image.topics_by_id.get(topic)
     state = found and image.partition(found.id, index)
     broker = state and image.brokers.get(state.leader)
-    address = broker and broker.endpoints.get(call.listener)
-    if not state or not broker or not address or not address.host:
+    address = broker and address_for(call, broker)
+    if not state or not broker or not address:
         return None
     return Hint(broker.id, state.leader_epoch, address, broker.rack)

@@ -40,8 +40,6 @@ Result = ProduceResponse | None
 
 
 def handle(call: Call, request: ProduceRequest) -> Result | Awaitable[Result]:
-    if request.acks not in (_ACKS_ALL, 0, 1):
-        raise KafkaError(ErrorCode.INVALID_REQUIRED_ACKS)
     return _Production(call, request).run()
 
 
@@ -83,6 +81,8 @@ class _Production:
     def run(self) -> Result | Awaitable[Result]:
         by_id = self._call.version >= _FIRST_WITH_TOPIC_IDS
         for topic in self._request.topic_data:
+            if not topic.partition_data:
+                continue
             name = topic.topic_id if by_id else topic.name
             answers = []
             for partition in topic.partition_data:
@@ -107,6 +107,8 @@ class _Production:
     ) -> None:
         call = self._call
         leader = call.services.replicas.leader(topic, answer.index)
+        if not _ACKS_ALL <= self._request.acks <= 1:
+            raise KafkaError(ErrorCode.INVALID_REQUIRED_ACKS)
         if is_internal(leader.log.topic):
             raise KafkaError(
                 ErrorCode.INVALID_TOPIC_EXCEPTION, f"{leader.log.topic} is an internal topic"

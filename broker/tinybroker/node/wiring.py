@@ -23,7 +23,7 @@ def wire(services: Services, node_id: int, cluster_id: str) -> None:
     active = ActiveController(node_id, ports, tasks, dialer, quorum, metadata)
     link = ControllerLink(node_id, ports.clock, tasks, dialer, quorum, metadata, active)
     services.active_controller, services.controller = active, link
-    services.topics = TopicCreator(link, metadata, tasks)
+    services.topics = TopicCreator(link, metadata, tasks, ports.clock)
     services.replicas = Replicas(node_id, ports, tasks, dialer, services.store, metadata, link.call)
     services.groups = GroupCoordinator(ports, tasks, metadata, config)
     services.replicas.watch(OFFSETS_TOPIC, services.groups.runtime)
