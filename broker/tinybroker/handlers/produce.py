@@ -6,9 +6,9 @@ watermark. Only a batch that is costly to validate, or that opens a transaction,
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 from tinybroker.config.topic_names import is_internal
 from tinybroker.handlers.call import Call
@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 
 _ACKS_ALL = -1
 _INLINE_VALIDATION_US = 2000
+_INLINE_INFLATED_BYTES = 2 << 20
 _FIRST_WITH_ZSTD = 7
 _FIRST_WITH_KIP_890 = 12
 _FIRST_WITH_TOPIC_IDS = 13
@@ -66,6 +67,13 @@ def refuse(request: ProduceRequest, version: int, error: KafkaError) -> Result:
     )
 
 
+class _Postponed(NamedTuple):
+    leader: Leader
+    data: Buffer | None
+    batch: records.ValidBatch | None  # None until it is validated
+    answer: PartitionProduceResponse
+
+
 class _Production:
     __slots__ = ("_call", "_cost_us", "_done", "_postponed", "_request", "_response", "_waiting")
 
@@ -74,7 +82,7 @@ class _Production:
         self._request = request
         self._response = ProduceResponse()
         self._cost_us = 0
-        self._postponed: list[tuple[Leader, Buffer | None, PartitionProduceResponse]] = []
+        self._postponed: list[_Postponed] = []
         self._waiting = 0
         self._done: asyncio.Future[Result] | None = None
 
@@ -113,51 +121,65 @@ class _Production:
             raise KafkaError(
                 ErrorCode.INVALID_TOPIC_EXCEPTION, f"{leader.log.topic} is an internal topic"
             )
-        self._cost_us += records.validation_cost(data, leader.rules)
-        if self._cost_us <= _INLINE_VALIDATION_US:
-            batch = self._validate(leader, data, call.services.ports.clock.wall_ms())
-            if not (batch.header.is_transactional and needs_verification(leader, batch.header)):
-                self._append(leader, batch, answer)
-                return
-        self._postponed.append((leader, data, answer))
+        batch = self._validate_if_cheap(leader, data)
+        if batch is None or (batch.header.is_transactional and self._unverified(leader, batch)):
+            self._postponed.append(_Postponed(leader, data, batch, answer))
+        else:
+            self._append(leader, batch, answer)
 
-    def _validate(self, leader: Leader, data: Buffer | None, now_ms: int) -> records.ValidBatch:
-        allow_zstd = self._call.version >= _FIRST_WITH_ZSTD
-        batch = records.validate_batch(data, leader.rules, now_ms, allow_zstd=allow_zstd)
-        if self._request.transactional_id is None and batch.header.is_transactional:
+    def _validate_if_cheap(self, leader: Leader, data: Buffer | None) -> records.ValidBatch | None:
+        self._cost_us += records.validation_cost(data, leader.rules)
+        if self._cost_us > _INLINE_VALIDATION_US:
+            return None
+        try:
+            now_ms = self._call.services.ports.clock.wall_ms()
+            return self._validate(leader, data, now_ms, _INLINE_INFLATED_BYTES)
+        except records.DecompressionLimitError:
+            self._cost_us += _INLINE_VALIDATION_US
+            return None
+
+    def _validate(
+        self, leader: Leader, data: Buffer | None, now_ms: int, max_inflated_bytes: int
+    ) -> records.ValidBatch:
+        return records.validate_batch(
+            data,
+            leader.rules,
+            now_ms,
+            allow_zstd=self._call.version >= _FIRST_WITH_ZSTD,
+            max_decompressed_bytes=min(max_inflated_bytes, leader.max_inflated_bytes),
+        )
+
+    def _unverified(self, leader: Leader, batch: records.ValidBatch) -> bool:
+        if self._request.transactional_id is None:
             raise KafkaError(
                 ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
                 "a transactional batch needs a transactional id in its request",
             )
-        return batch
+        return needs_verification(leader, batch.header)
 
     async def _finish_postponed(self) -> Result:
         spawn = self._call.services.tasks.spawn
-        if self._cost_us > _INLINE_VALIDATION_US:
-            for each in self._postponed:  # one at a time, which bounds the inflated bytes
-                await self._produce_later(*each, off_loop=True)
-        else:
-            jobs: list[Coroutine[Any, Any, None]] = [
-                self._produce_later(*each, off_loop=False) for each in self._postponed
-            ]
-            for task in [spawn(job) for job in jobs]:
-                await task
+        verifications = []
+        for each in self._postponed:
+            if each.batch is None:
+                await self._produce_later(each)  # one at a time, which bounds the inflated bytes
+            else:
+                verifications.append(spawn(self._produce_later(each)))
+        for task in verifications:
+            await task
         result = self._result()
         return await result if isinstance(result, asyncio.Future) else result
 
-    async def _produce_later(
-        self,
-        leader: Leader,
-        data: Buffer | None,
-        answer: PartitionProduceResponse,
-        *,
-        off_loop: bool,
-    ) -> None:
+    async def _produce_later(self, postponed: _Postponed) -> None:
+        leader, data, batch, answer = postponed
         ports = self._call.services.ports
-        validate = partial(self._validate, leader, data, ports.clock.wall_ms())
         try:
-            batch = await ports.workers.run(validate) if off_loop else validate()
-            if batch.header.is_transactional and needs_verification(leader, batch.header):
+            if batch is None:
+                now_ms, limit = ports.clock.wall_ms(), records.MAX_DECOMPRESSED_BYTES
+                batch = await ports.workers.run(
+                    partial(self._validate, leader, data, now_ms, limit)
+                )
+            if batch.header.is_transactional and self._unverified(leader, batch):
                 assert self._request.transactional_id is not None
                 await verify(self._call, self._request.transactional_id, leader, batch.header)
             self._append(leader, batch, answer)

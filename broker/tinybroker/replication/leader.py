@@ -28,7 +28,7 @@ class Leader:
         self.index = log.index
         self.leader_epoch = state.leader_epoch
         self.active = True
-        self.rules = validation_rules(log.config)
+        self.configure(log.config)
         start_offset = log.assign_epoch(state.leader_epoch)
         self.isr = Isr(context.node_id, state, start_offset, context.clock.monotonic_ms())
         self.append_watchers: dict[Watcher, None] = {}
@@ -194,6 +194,7 @@ class Leader:
 
     def configure(self, config: TopicConfig) -> None:
         self.rules = validation_rules(config)
+        self.max_inflated_bytes = config.max_decompressed_message_bytes
 
     def resign(self) -> None:
         self.active = False
