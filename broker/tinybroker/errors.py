@@ -7,3 +7,7 @@ class TinybrokerError(Exception):
 
 class StartupError(TinybrokerError):
     """A node cannot start or go on: its port or directory is in use, or is another cluster's."""
+
+
+class NodeRemovedError(StartupError):
+    """An operator took this node out of its cluster."""

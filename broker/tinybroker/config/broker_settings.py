@@ -197,7 +197,6 @@ class QuorumSettings:
         10 * SECOND, 1, note="Not in Kafka. A voter that is silent this long yields to an observer."
     )
     controller_quorum_election_timeout_ms = integer(500, 1, note="Kafka's default is 1000.")
-    controller_quorum_election_backoff_max_ms = integer(SECOND, 1)
     controller_quorum_fetch_timeout_ms = integer(SECOND, 1, note="Kafka's default is 2000.")
     controller_quorum_request_timeout_ms = integer(2 * SECOND, 1)
     controller_quorum_retry_backoff_ms = integer(20, 1)

@@ -10,6 +10,7 @@ TUNING = """
     add.partitions.to.txn.retry.backoff.max.ms add.partitions.to.txn.retry.backoff.ms
     alter.log.dirs.replication.quota.window.num alter.log.dirs.replication.quota.window.size.seconds
     background.threads controller.quorum.append.linger.ms controller.quorum.fetch.max.bytes
+    controller.quorum.election.backoff.max.ms
     controller.quorum.fetch.snapshot.max.bytes controller.quota.window.num
     controller.quota.window.size.seconds controller.socket.timeout.ms
     delete.records.purgatory.purge.interval.requests fetch.purgatory.purge.interval.requests

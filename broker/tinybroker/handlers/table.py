@@ -26,7 +26,12 @@ APIS = (
     # Groups and offsets
     # Transactions
     # The cluster
+    Api(ApiKey.DESCRIBE_QUORUM, 0, 2, early=True),
     # Between nodes
+    Api.private(1000, "quorum_hello", stage=Stage.BOUND),
+    Api.private(1001, "quorum_vote"),
+    Api.private(1002, "quorum_fetch"),
+    Api.private(1003, "enrol"),
 )
 
 BY_KEY = {api.key: api for api in APIS}

@@ -1,0 +1,80 @@
+"""Which nodes should vote. Each step adds or drops one voter, and keeps a live majority."""
+
+from collections.abc import Iterable, Iterator
+
+from tinybroker.quorum.contract import ReplicaStatus
+from tinybroker.quorum.roster import Key, Member, Roster
+
+
+class VoterPolicy:
+    """A leader's view at one moment. `since_ms` is when it was elected."""
+
+    def __init__(
+        self,
+        roster: Roster,
+        replicas: Iterable[ReplicaStatus],
+        *,
+        leader: Key,
+        target: int,
+        now_ms: int,
+        since_ms: int,
+        caught_up_within_ms: int,
+        replace_after_ms: int,
+    ) -> None:
+        self._roster = roster
+        self._leader = leader
+        self._target = target
+        self._live: list[Key] = []
+        self._lost: list[Member] = []  # voters that are not expected back
+        self._ready: list[Member] = []  # observers that could vote now
+        for member, voter, _, contact_ms, caught_up_ms, live in replicas:
+            holder = roster.member(member.node_id)
+            wiped = holder is not None and holder.key != member.key
+            silent_ms = now_ms - (since_ms if contact_ms is None else contact_ms)
+            caught_up = caught_up_ms is not None and now_ms - caught_up_ms < caught_up_within_ms
+            if live and not wiped:
+                self._live.append(member.key)
+            if voter and (wiped or (not live and silent_ms >= replace_after_ms)):
+                self._lost.append(member)
+            if not voter and live and caught_up and member.may_vote:
+                self._ready.append(member)
+
+    def next_roster(self) -> Roster | None:
+        """None when the voters are right, or no step is safe."""
+        return next((step for step in self._steps() if step.is_majority(self._live)), None)
+
+    def obstacle_to_removing(self, node_id: int) -> str | None:
+        staying = [voter for voter in self._roster.voters if voter.node_id != node_id]
+        if len(staying) == len(self._roster.voters):
+            return None
+        heirs = [member for member in self._ready if member.node_id != node_id][:1]
+        if Roster(voters=(*staying, *heirs)).is_majority(self._live):
+            return None
+        if not staying:
+            return f"node {node_id} is the only voter, and no other node can take its place"
+        down = ", ".join(str(voter.node_id) for voter in staying if voter.key not in self._live)
+        return f"without node {node_id} the quorum would have no majority, as node {down} is down"
+
+    def _steps(self) -> Iterator[Roster]:
+        """The steps that lead towards the right voters, best first."""
+        roster = self._roster
+        voter_ids = [voter.node_id for voter in roster.voters]
+        newcomers = [member for member in self._ready if member.node_id not in voter_ids]
+        removed = [voter for voter in roster.voters if roster.member(voter.node_id) is None]
+        staying = len(roster.voters) - len(removed)
+        # An even count survives no more failures than one fewer, and has one more node to fail.
+        wanted = min(self._target, staying + len(newcomers))
+        wanted -= 1 - wanted % 2
+
+        for voter in self._lost:
+            if newcomers or any(heir.node_id == voter.node_id for heir in self._ready):
+                yield roster.without_voter(voter)
+        yield from (roster.without_voter(voter) for voter in removed if voter.key not in self._live)
+        if staying < wanted:
+            yield from (roster.with_voter(member) for member in newcomers)
+        yield from map(roster.without_voter, removed)
+        if staying > wanted:
+            yield from map(roster.without_voter, sorted(roster.voters, key=self._worth))
+
+    def _worth(self, voter: Member) -> tuple[bool, bool, int]:
+        return voter.key in self._live, voter.key == self._leader, -voter.node_id

@@ -1,0 +1,1 @@
+"""How a node comes to belong to a cluster, and to no other."""

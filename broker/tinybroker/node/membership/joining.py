@@ -1,0 +1,147 @@
+"""An empty node's search for its cluster."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import closing
+
+from tinybroker.client.channel import Dialer, Unreachable
+from tinybroker.config.address import Address
+from tinybroker.errors import StartupError
+from tinybroker.node.membership.identity import Identity
+from tinybroker.ports.signal import Signal
+from tinybroker.quorum.greeting import ClusterName, Greeting
+from tinybroker.quorum.roster import Member
+from tinybroker_protocol.errors import ErrorCode
+from tinybroker_protocol.messages.enrol_request import EnrolRequest
+
+logger = logging.getLogger(__name__)
+
+_FIRST_PAUSE_MS = 4
+_LONGEST_PAUSE_MS = 200
+_ENROL_TIMEOUT_MS = 5000
+_FIRST_COMPLAINT_MS = 5000
+_COMPLAINT_INTERVAL_MS = 60_000
+# How long the addresses that a node was given have, before it turns to members that called it.
+_SEED_PATIENCE_MS = 1000
+_FINAL_ERRORS = (ErrorCode.DUPLICATE_BROKER_REGISTRATION, ErrorCode.INVALID_REGISTRATION)
+
+
+class Joiner:
+    """Asks the seeds who leads, and the leader for a place. It never gives up on a silent seed."""
+
+    def __init__(
+        self,
+        me: Member,
+        dialer: Dialer,
+        seeds: Iterable[Address],
+        callers: Callable[[], Iterable[Address]],
+        cluster_id: str | None,
+        partitions_in: str | None,
+    ) -> None:
+        self._me = me
+        self._dialer = dialer
+        self._clock = dialer.ports.clock
+        self._seeds = list(dict.fromkeys(seeds))
+        self._callers = callers
+        self._cluster_id = cluster_id
+        self._partitions_in = partitions_in
+        self._askers: dict[Address, asyncio.Task[None]] = {}
+        self._answers: dict[Address, Greeting] = {}
+        self._answered = Signal(self._clock)
+        self._refusal: str | None = None
+
+    async def join(self, *, found_if_all_empty: bool) -> Identity | None:
+        """None if the node is to found the cluster, all the seeds having said that they are empty."""
+        started_ms = self._clock.monotonic_ms()
+        complain_at_ms = started_ms + _FIRST_COMPLAINT_MS
+        self._ask(self._seeds)
+        try:
+            while True:
+                cluster = self._cluster()
+                if cluster is not None and (identity := await self._enrol(cluster)):
+                    return identity
+                if found_if_all_empty and cluster is None and not self._silent_seeds():
+                    return None
+                now_ms = self._clock.monotonic_ms()
+                if not self._seeds or (cluster is None and now_ms > started_ms + _SEED_PATIENCE_MS):
+                    self._ask(self._callers())
+                if now_ms >= complain_at_ms:
+                    complain_at_ms = now_ms + _COMPLAINT_INTERVAL_MS
+                    logger.warning("Still waiting to join: %s", self._obstacle(cluster))
+                await self._answered.wait(_LONGEST_PAUSE_MS)
+        finally:
+            for asker in self._askers.values():
+                asker.cancel()
+
+    def _ask(self, addresses: Iterable[Address]) -> None:
+        for address in addresses:
+            if address not in self._askers:
+                self._askers[address] = self._dialer.tasks.spawn(self._keep_asking(address))
+
+    async def _keep_asking(self, address: Address) -> None:
+        pause_ms: float = _FIRST_PAUSE_MS
+        with closing(self._dialer.channel(address)) as channel:
+            while True:
+                try:
+                    self._answers[address] = await Greeting(None, self._me).exchange(channel)
+                    self._answered.notify()
+                except Unreachable:
+                    self._answers.pop(address, None)
+                await self._clock.sleep(pause_ms)
+                pause_ms = min(1.1 * pause_ms, _LONGEST_PAUSE_MS)
+
+    def _silent_seeds(self) -> list[Address]:
+        return [seed for seed in self._seeds if seed not in self._answers]
+
+    def _cluster(self) -> ClusterName | None:
+        """The one cluster that the answers speak for."""
+        clusters = {each.cluster: at for at, each in self._answers.items() if each.cluster}
+        names = [f"{at} is in cluster {name.cluster_id!r}" for name, at in clusters.items()]
+        if len(clusters) > 1:
+            raise StartupError(f"cannot join two clusters: {', but '.join(names)}")
+        cluster = next(iter(clusters), None)
+        if cluster is not None and self._cluster_id and self._cluster_id != cluster.cluster_id:
+            raise StartupError(f"cluster.id is {self._cluster_id!r}, but {names[0]}")
+        return cluster
+
+    async def _enrol(self, cluster: ClusterName) -> Identity | None:
+        newest = max(self._answers.values(), key=lambda each: (each.epoch, bool(each.leader)))
+        if newest.leader is None:
+            return None
+        me = self._me
+        request = EnrolRequest(
+            founding_id=cluster.founding_id,
+            node_id=me.node_id,
+            directory_id=me.directory_id,
+            host=me.address.host,
+            port=me.address.port,
+            may_vote=me.may_vote,
+            holds_partitions=self._partitions_in is not None,
+        )
+        try:
+            with closing(self._dialer.channel(newest.leader.address)) as channel:
+                response = await channel.call(request, _ENROL_TIMEOUT_MS)
+        except Unreachable as error:
+            self._refusal = f"its controller advertises {newest.leader.address}, and {error}"
+            return None
+        self._refusal = response.error_message
+        if response.error_code in _FINAL_ERRORS:
+            where = f" (partitions are in {self._partitions_in!r})" if self._partitions_in else ""
+            raise StartupError(
+                f"cannot join cluster {cluster.cluster_id!r}: {response.error_message}{where}"
+            )
+        if response.error_code:
+            return None
+        return Identity(*cluster, response.node_id, me.directory_id, response.roster_offset)
+
+    def _obstacle(self, cluster: ClusterName | None) -> str:
+        if cluster is None:
+            silent = ", ".join(map(str, self._silent_seeds()))
+            return f"no answer from {silent}" if silent else "no node has a cluster yet"
+        if self._refusal and any(answer.leader for answer in self._answers.values()):
+            return f"cluster {cluster.cluster_id!r}: {self._refusal}"
+        return (
+            f"cluster {cluster.cluster_id!r} has no controller;"
+            " a majority of its voters must be running, with their data"
+        )

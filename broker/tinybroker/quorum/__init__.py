@@ -1,0 +1,1 @@
+"""Pull-based Raft for the metadata log."""
