@@ -1,0 +1,43 @@
+"""What changed in an image."""
+
+from tinybroker.metadata.image import Image, PartitionKey, Topic
+
+
+class Delta:
+    """Handle `removed_topics` first: a name may be back under a new id.
+
+    The dictionaries are ordered sets, and name only what still exists.
+    """
+
+    __slots__ = (
+        "broker_configs",
+        "brokers",
+        "group_configs",
+        "partitions",
+        "removed_topics",
+        "topic_configs",
+    )
+
+    def __init__(self) -> None:
+        self.partitions: dict[PartitionKey, None] = {}
+        self.removed_topics: list[Topic] = []
+        self.topic_configs: dict[bytes, None] = {}
+        self.brokers = False
+        self.broker_configs = False
+        self.group_configs = False
+
+    @classmethod
+    def between(cls, old: Image, new: Image) -> "Delta":
+        delta = cls()
+        delta.brokers = (old.brokers, old.leaving) != (new.brokers, new.leaving)
+        delta.broker_configs = old.broker_configs != new.broker_configs
+        delta.group_configs = old.group_configs != new.group_configs
+        delta.removed_topics = [t for t in old.topics.values() if t.id not in new.topics_by_id]
+        for topic in new.topics.values():
+            before = old.topics_by_id.get(topic.id)
+            if topic.config != ({} if before is None else before.config):
+                delta.topic_configs[topic.id] = None
+        for topic, index, state in new.partitions():
+            if state != old.partition(topic.id, index):
+                delta.partitions[topic.id, index] = None
+        return delta

@@ -1,0 +1,89 @@
+"""One node's copy of the committed metadata."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+
+from tinybroker.config.broker import BrokerConfig
+from tinybroker.config.setting import ConfigError
+from tinybroker.config.topic import TopicConfig
+from tinybroker.metadata.delta import Delta
+from tinybroker.metadata.image import CLUSTER_DEFAULT, Image, Topic
+from tinybroker.metadata.records import decode, encode
+from tinybroker.metadata.replay import replay
+from tinybroker.metadata.snapshot import snapshot
+from tinybroker.ports.clock import Clock
+from tinybroker.ports.signal import Signal
+
+logger = logging.getLogger(__name__)
+
+
+def config_in_force(static: BrokerConfig, image: Image, node_id: int) -> BrokerConfig:
+    """A node's own dynamic settings, over the cluster's, over those that it started with."""
+    dynamic = image.broker_configs
+    try:
+        return static.with_overrides(
+            dynamic.get(CLUSTER_DEFAULT, {}) | dynamic.get(str(node_id), {})
+        )
+    except ConfigError as error:
+        # They were checked against the controller's static settings, which may differ.
+        logger.error("Node %d cannot apply the dynamic settings: %s", node_id, error)
+        return static
+
+
+class MetadataView:
+    """The state machine that the quorum replicates. `image` is replaced by a snapshot."""
+
+    def __init__(self, node_id: int, static_config: BrokerConfig, clock: Clock) -> None:
+        self.node_id = node_id
+        self.static_config = static_config
+        self.image = Image()
+        self.changed = Signal(clock)
+        self._subscribers: list[Callable[[Delta], object]] = []
+        self._broker_config = static_config
+        self._topic_configs: dict[bytes, TopicConfig] = {}
+
+    def subscribe(self, callback: Callable[[Delta], object]) -> None:
+        """Call back after each batch or snapshot, before anything else sees the new image."""
+        self._subscribers.append(callback)
+
+    def broker_config(self) -> BrokerConfig:
+        return self._broker_config
+
+    def topic_config(self, topic: Topic) -> TopicConfig:
+        config = self._topic_configs.get(topic.id)
+        if config is None:
+            config = TopicConfig.resolve(self._broker_config, topic.config)
+            if self.image.topics_by_id.get(topic.id) is topic:
+                self._topic_configs[topic.id] = config
+        return config
+
+    async def reached(self, offset: int, timeout_ms: int) -> bool:
+        return await self.changed.until(lambda: self.image.offset >= offset, timeout_ms)
+
+    def apply(self, values: Sequence[bytes], end_offset: int) -> None:
+        delta = Delta()
+        replay(self.image, [decode(value) for value in values], delta)
+        self.image.offset = end_offset
+        if values:
+            self._publish(delta)
+        self.changed.notify()
+
+    def snapshot(self) -> Iterable[bytes]:
+        return [encode(record) for record in snapshot(self.image)]
+
+    def restore(self, values: Sequence[bytes], end_offset: int) -> None:
+        old, new = self.image, Image()
+        replay(new, map(decode, values), Delta())
+        new.offset = end_offset
+        self.image = new
+        self._publish(Delta.between(old, new))
+        self.changed.notify()
+
+    def _publish(self, delta: Delta) -> None:
+        if delta.broker_configs:
+            self._broker_config = config_in_force(self.static_config, self.image, self.node_id)
+            self._topic_configs.clear()
+        for topic_id in (*delta.topic_configs, *(topic.id for topic in delta.removed_topics)):
+            self._topic_configs.pop(topic_id, None)
+        for callback in self._subscribers:
+            callback(delta)
