@@ -38,6 +38,10 @@ class CompileOrFallBack(build_ext):
         self.distribution.ext_modules = mypycify(
             [*flags, *COMPILED_MODULES], debug_level="0", target_dir=f"{self.build_temp}/mypyc"
         )
+        if sys.platform != "win32":
+            for extension in self.distribution.ext_modules:
+                # A function that is not exported can be inlined.
+                extension.extra_compile_args.append("-fvisibility=hidden")
         compiler = build_ext(self.distribution)
         compiler.ensure_finalized()
         compiler.run()

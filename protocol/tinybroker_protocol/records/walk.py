@@ -29,7 +29,7 @@ def scan(
         length, position = _varint(data, position)
         end = position + length
         position += 1  # The attributes, which are unused.
-        delta, position = _varlong(data, position, 62)
+        delta, position = _varlong(data, position, 63)
         if delta > greatest or index == first:
             greatest = delta
             greatest_index = index
@@ -64,7 +64,7 @@ def parse(
     while count > 0:
         length, position = _varint(data, position)
         end = position + length
-        timestamp_delta, position = _varlong(data, position + 1, 62)
+        timestamp_delta, position = _varlong(data, position + 1, 63)
         offset_delta, position = _varint(data, position)
         key, position = _nullable_bytes(data, position)
         value, position = _nullable_bytes(data, position)
@@ -122,18 +122,18 @@ def _nullable_bytes(data: bytes, position: i64) -> tuple[bytes | None, i64]:
 
 
 def _varint(data: bytes, position: i64) -> tuple[i64, i64]:
-    """A zigzag varint of at most five bytes, and the position after it."""
+    """A zigzag varint of at most 32 bits, and the position after it."""
     low: i64 = data[position]
     if low < 0x80:
         return (low >> 1) ^ -(low & 1), position + 1
     high: i64 = data[position + 1]
     if high < 0x80:
         return (high << 6 | (low & 0x7F) >> 1) ^ -(low & 1), position + 2
-    return _varlong(data, position, 27)
+    return _varlong(data, position, 31)
 
 
-def _varlong(data: bytes, position: i64, last_shift: i64) -> tuple[i64, i64]:
-    """A zigzag varint whose last byte starts at bit `last_shift` of the magnitude, at the most."""
+def _varlong(data: bytes, position: i64, bits: i64) -> tuple[i64, i64]:
+    """A zigzag varint whose magnitude fits `bits`. Java would cut a longer one, and misread it."""
     byte: i64 = data[position]
     sign = -(byte & 1)
     magnitude = (byte & 0x7F) >> 1
@@ -141,7 +141,7 @@ def _varlong(data: bytes, position: i64, last_shift: i64) -> tuple[i64, i64]:
     while byte >= 0x80:
         position += 1
         byte = data[position]
-        if shift > last_shift or (shift == 62 and byte > 1):
+        if shift + 7 > bits and byte >> (bits - shift) != 0:
             raise ValueError("a varint is too long")
         magnitude |= (byte & 0x7F) << shift
         shift += 7
