@@ -1,4 +1,4 @@
-"""Fetch: offsets, limits, waiting, epochs and sessions."""
+"""Fetch: offsets, limits, waiting and epochs."""
 
 import time
 
@@ -17,7 +17,6 @@ from tinybroker_protocol.messages.fetch_request import FetchRequest, ReplicaStat
 
 BATCH = batch(b"a" * 100, b"b" * 100)
 LONGER_THAN_ANY_TEST_MS = 600_000
-FIRST_VERSION_WITH_ZSTD = 10
 
 
 def filled_topic(peer, partitions=1):
@@ -107,14 +106,10 @@ def test_a_waiting_fetch_ends_when_its_topic_is_deleted(peer):
 
 
 @scenario(FetchRequest)
-def test_a_zstd_topic_is_refused_to_clients_too_old_for_it(peer):
-    errors = [ErrorCode.UNSUPPORTED_COMPRESSION_TYPE] * (peer.version < FIRST_VERSION_WITH_ZSTD)
+def test_zstd_is_served_in_every_version(peer):
     topic = peer.topic(config={"compression.type": "zstd"})
     append(peer, topic, BATCH)
-    peer.check(fetch_request(topic, {0: 0}), *errors)
-    by_producer = peer.topic()
-    append(peer, by_producer, batch(b"a", codec="zstd"))
-    peer.check(fetch_request(by_producer, {0: 0}))
+    peer.check(fetch_request(topic, {0: 0}))
 
 
 @scenario(FetchRequest, since=9)
@@ -140,19 +135,14 @@ def test_a_node_that_is_no_replica_cannot_fetch_as_one(peer):
     peer.check(fetch_request(topic, {0: 0}, **stranger), ErrorCode.NOT_LEADER_OR_FOLLOWER)
 
 
-@scenario(FetchRequest, since=7)
-def test_a_fetch_outside_any_known_session_is_refused_or_served_in_full(peer):
-    topic = filled_topic(peer)
-    for session_id in (0, 12345):
-        request = fetch_request(topic, {0: 4}, session_id=session_id, session_epoch=1)
-        peer.check(request, ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
-    peer.check(fetch_request(topic, {0: 4}, session_id=12345, session_epoch=-1))
-
-
-@scenario(FetchRequest, since=7)
-def test_a_request_for_a_session_is_served_in_full(peer):
-    no_sessions = Difference("fetch-sessions", "session_id")
-    request = fetch_request(filled_topic(peer, partitions=2), {0: 4, 1: 6}, session_epoch=0)
-    session_id = peer.check(request, differs=no_sessions).session_id
-    peer.expect(no_sessions, session_id != 0, ours=False, kafka=True)
-    peer.call(FetchRequest(session_id=session_id, session_epoch=-1))
+@scenario(FetchRequest, since=FetchRequest.MAX_VERSION)
+def test_a_waiting_fetch_is_answered_when_a_request_queues_behind_it(peer):
+    topic, connection = peer.topic(), peer.connect()
+    wait_ms = 200 if peer.is_kafka else 30_000
+    start = time.monotonic()
+    connection.send(fetch_request(topic, {0: 0}, min_bytes=1, max_wait_ms=wait_ms))
+    connection.send(fetch_request(topic, {0: 0}))
+    peer.note(connection.receive())
+    waited_it_out = time.monotonic() - start > 0.9 * wait_ms / 1000
+    peer.expect(Difference("fetch-yields"), waited_it_out, ours=False, kafka=True)
+    peer.check(fetch_request(topic, {0: 0}))

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from tests.compat.differential.harness import CLOSED, scenario
+from tests.compat.differential.harness import CLOSED, Difference, scenario
 from tests.compat.differential.partitions import absent_topic, timed_batch, unknown_topic_error
 from tests.support.batches import CODECS, LOG_APPEND_TIME, YESTERDAY_MS, Record, batch
-from tests.support.topics import Topic, fetch_request, produce_request
+from tests.support.topics import Topic, fetch_request, produce_request, stored_batches
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.metadata_request import MetadataRequest, MetadataRequestTopic
 from tinybroker_protocol.messages.produce_request import ProduceRequest
@@ -69,14 +69,20 @@ def test_a_request_without_partitions_gets_an_empty_answer(peer):
 
 
 @scenario(ProduceRequest)
-def test_the_last_of_two_entries_for_a_partition_counts(peer):
+def test_both_entries_for_one_partition_are_appended(peer):
     topic = peer.topic()
     request = produce_request(topic, {0: batch(b"first")})
     request.topic_data[0].partition_data += (
         produce_request(topic, {0: batch(b"second")}).topic_data[0].partition_data
     )
-    peer.check(request)
-    check_log(peer, topic)
+    answers = peer.call(request).responses[0].partition_responses
+    values = [each.records[0].value for each in stored_batches(peer.connect(), topic, 0)]
+    peer.expect(
+        Difference("repeated-partition"),
+        list(zip([answer.base_offset for answer in answers], values, strict=True)),
+        ours=[(0, b"first"), (1, b"second")],
+        kafka=[(0, b"second")],
+    )
 
 
 @scenario(ProduceRequest)
