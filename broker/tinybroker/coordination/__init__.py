@@ -1,0 +1,1 @@
+"""The runtime under the group and transaction coordinators. Internal."""
