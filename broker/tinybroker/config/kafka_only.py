@@ -65,9 +65,7 @@ UNSUPPORTED = {
     "Kafka's own ways to change a cluster": (
         r"controller\.quorum\.(auto\.join\.enable|bootstrap\.servers)|cordoned\.log\.dirs"
     ),
-    "a choice of group protocols": (
-        r"group\.coordinator\.rebalance\.protocols|group\.consumer\.migration\.policy"
-    ),
+    "a choice of group protocols": r"group\.coordinator\.rebalance\.protocols",
     "Kafka's internals": (
         r"(internal|controller\.performance)\..*|server\.max\.startup\.time\.ms"
         r"|unclean\.leader\.election\.interval\.ms"

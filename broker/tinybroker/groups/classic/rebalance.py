@@ -1,0 +1,262 @@
+"""How a classic group moves through its phases.
+
+Only a settled generation is stored: one with its assignment, or an empty one. A coordinator that
+takes over mid-rebalance resumes from the generation before, and the members join again.
+"""
+
+import logging
+
+from tinybroker.coordination.records import Steps
+from tinybroker.groups.classic.group import ClassicGroup, InitialDelay, Phase, Reply
+from tinybroker.groups.classic.roster import Member
+from tinybroker.groups.context import Context
+from tinybroker.groups.deadlines import Wait
+from tinybroker_protocol.errors import ErrorCode, KafkaError
+from tinybroker_protocol.messages.heartbeat_request import HeartbeatRequest
+from tinybroker_protocol.messages.join_group_response import (
+    JoinGroupResponse,
+    JoinGroupResponseMember,
+)
+from tinybroker_protocol.messages.leave_group_request import MemberIdentity
+from tinybroker_protocol.messages.sync_group_request import SyncGroupRequest
+from tinybroker_protocol.messages.sync_group_response import SyncGroupResponse
+
+logger = logging.getLogger(__name__)
+
+
+class Rebalancer:
+    """Applies one event to a group. Answers to waiting requests are added to `replies`."""
+
+    __slots__ = ("_context", "_group", "_replies")
+
+    def __init__(self, group: ClassicGroup, context: Context, replies: list[Reply]) -> None:
+        self._group = group
+        self._context = context
+        self._replies = replies
+
+    def heartbeat(self, request: HeartbeatRequest) -> None:
+        group = self._group
+        member = group.current_member(
+            request.member_id, request.group_instance_id, request.generation_id
+        )
+        group.keep_alive(member, self._context.now_ms)
+        if group.phase is Phase.PREPARING:
+            raise KafkaError(ErrorCode.REBALANCE_IN_PROGRESS)
+
+    def sync(self, request: SyncGroupRequest, waiter: object) -> Steps[None]:
+        group = self._group
+        member = group.current_member(
+            request.member_id, request.group_instance_id, request.generation_id
+        )
+        if request.protocol_type not in (None, group.protocol_type) or (
+            group.protocol_name is not None
+            and request.protocol_name not in (None, group.protocol_name)
+        ):
+            raise KafkaError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
+        if group.phase is Phase.PREPARING:
+            raise KafkaError(ErrorCode.REBALANCE_IN_PROGRESS)
+        group.unsynced.pop(member.id, None)
+        self._refuse_sync(member.id, ErrorCode.REBALANCE_IN_PROGRESS)
+        group.syncing[member.id] = waiter
+        if group.phase is Phase.COMPLETING and member.id == group.roster.leader_id:
+            yield from self._accept_assignment(request)
+        if group.phase is Phase.STABLE:
+            self._hand_out_assignments()
+
+    def leave(self, leavers: list[MemberIdentity]) -> Steps[list[ErrorCode]]:
+        before = len(self._group.roster.members)
+        codes = [self._leave(leaver) for leaver in leavers]
+        if len(self._group.roster.members) < before:
+            yield from self.rebalance("a member left")
+        else:
+            yield from self.complete_join_if_all_joined()
+        return codes
+
+    def expire(self) -> Steps[None]:
+        """Act on every deadline that has passed."""
+        group = self._group
+        while due := group.deadlines.pop_due(self._context.now_ms):
+            wait, member_id = due
+            if wait is Wait.SESSION:
+                yield from self._expire_session(member_id)
+            elif wait is Wait.JOIN and not self._prolong_initial_delay():
+                yield from self._complete_join()
+            elif wait is Wait.SYNC and group.unsynced:
+                for member_id in list(group.unsynced):
+                    self.remove(group.roster.members[member_id])
+                yield from self.rebalance("a member did not ask for its assignment in time")
+
+    def rebalance(self, reason: str) -> Steps[None]:
+        """Have all members join again, or go on with the rebalance that is under way."""
+        group = self._group
+        if group.phase is not Phase.PREPARING:
+            logger.info("Group %r rebalances: %s", group.id, reason)
+            for member_id in list(group.syncing):
+                self._refuse_sync(member_id, ErrorCode.REBALANCE_IN_PROGRESS)
+            group.unsynced.clear()
+            group.deadlines.cancel(Wait.SYNC)
+            timeout_ms = group.roster.rebalance_timeout_ms
+            delay_ms = self._context.config.group_initial_rebalance_delay_ms
+            if group.is_empty and delay_ms:
+                group.initial_delay = InitialDelay(max(timeout_ms - delay_ms, 0), 1)
+                timeout_ms = delay_ms
+            group.deadlines.set(Wait.JOIN, self._context.now_ms + timeout_ms)
+            self._enter(Phase.PREPARING)
+        yield from self.complete_join_if_all_joined()
+
+    def complete_join_if_all_joined(self) -> Steps[None]:
+        group = self._group
+        if group.phase is not Phase.PREPARING or group.initial_delay is not None:
+            return
+        # An empty group does not wait for the invited: they will start a rebalance of their own.
+        members = group.roster.members
+        if len(group.joining) == len(members) and not (group.invited and members):
+            yield from self._complete_join()
+
+    def join_response(self, member: Member) -> JoinGroupResponse:
+        group = self._group
+        listed = group.roster.members.values() if member.id == group.roster.leader_id else ()
+        return JoinGroupResponse(
+            generation_id=group.generation,
+            protocol_type=group.protocol_type,
+            protocol_name=group.protocol_name,
+            leader=group.roster.leader_id or "",
+            member_id=member.id,
+            members=[
+                JoinGroupResponseMember(
+                    member_id=other.id,
+                    group_instance_id=other.instance_id,
+                    metadata=group.subscription_of(other),
+                )
+                for other in listed
+            ],
+        )
+
+    def remove(self, member: Member) -> None:
+        self.dismiss(member.id, ErrorCode.UNKNOWN_MEMBER_ID)
+        self._group.roster.remove(member)
+
+    def dismiss(self, member_id: str, code: ErrorCode) -> None:
+        """Fail the requests that wait under this id, and stop waiting for it."""
+        self.refuse_join(member_id, code)
+        self._refuse_sync(member_id, code)
+        self._group.unsynced.pop(member_id, None)
+        self._group.deadlines.forget(member_id)
+
+    def refuse_join(self, member_id: str, code: ErrorCode) -> None:
+        if member_id in self._group.joining:
+            named = "" if code is ErrorCode.UNKNOWN_MEMBER_ID else member_id
+            response = JoinGroupResponse(error_code=code, member_id=named)
+            self._replies.append(Reply(self._group.joining.pop(member_id), response))
+
+    def _refuse_sync(self, member_id: str, code: ErrorCode) -> None:
+        if member_id in self._group.syncing:
+            response = SyncGroupResponse(error_code=code)
+            self._replies.append(Reply(self._group.syncing.pop(member_id), response))
+            self._group.keep_alive(self._group.roster.members[member_id], self._context.now_ms)
+
+    def _enter(self, phase: Phase) -> None:
+        self._group.phase = phase
+        self._group.phase_since_ms = self._context.wall_ms
+
+    def _leave(self, leaver: MemberIdentity) -> ErrorCode:
+        group = self._group
+        if leaver.member_id in group.invited:
+            group.invited.remove(leaver.member_id)
+            group.deadlines.forget(leaver.member_id)
+            return ErrorCode.NONE
+        # An operator removes a static member by its instance id alone.
+        static = None if leaver.member_id else group.roster.static_member(leaver.group_instance_id)
+        try:
+            self.remove(static or group.roster.identify(leaver.member_id, leaver.group_instance_id))
+        except KafkaError as error:
+            return error.code
+        return ErrorCode.NONE
+
+    def _expire_session(self, member_id: str) -> Steps[None]:
+        group = self._group
+        if member_id in group.invited:
+            group.invited.remove(member_id)
+            yield from self.complete_join_if_all_joined()
+            return
+        member = group.roster.members[member_id]
+        # A member that waits for our answer cannot heartbeat. The answer restarts its session.
+        if member.is_new or not (member_id in group.joining or member_id in group.syncing):
+            self.remove(member)
+            yield from self.rebalance(f"the session of member {member_id!r} timed out")
+
+    def _prolong_initial_delay(self) -> bool:
+        group = self._group
+        delay, members = group.initial_delay, len(group.roster.members)
+        if delay is None or delay.left_ms == 0 or members <= delay.members:
+            return False
+        step_ms = min(self._context.config.group_initial_rebalance_delay_ms, delay.left_ms)
+        group.initial_delay = InitialDelay(delay.left_ms - step_ms, members)
+        group.deadlines.set(Wait.JOIN, self._context.now_ms + step_ms)
+        return True
+
+    def _complete_join(self) -> Steps[None]:
+        group, roster, now_ms = self._group, self._group.roster, self._context.now_ms
+        group.initial_delay = None
+        group.deadlines.cancel(Wait.JOIN)
+        for member in list(roster.members.values()):
+            if member.id not in group.joining and member.instance_id is None:
+                self.remove(member)
+        if roster.members and not group.joining:
+            # Only absent static members are left. Wait until one returns or their sessions end.
+            group.deadlines.set(Wait.JOIN, now_ms + max(roster.rebalance_timeout_ms, 1000))
+            return
+        if roster.leader_id not in group.joining:
+            roster.leader_id = next(iter(group.joining), None)
+        group.generation += 1
+        group.protocol_name = roster.vote()
+        group.read_subscriptions()
+        if roster.members:
+            self._announce_generation()
+            return
+        self._enter(Phase.EMPTY)
+        try:
+            yield [group.record()]
+        except KafkaError as error:
+            # The next coordinator finds the old members, and their sessions run out there.
+            logger.warning("Cannot store that group %r is empty: %s", group.id, error)
+
+    def _announce_generation(self) -> None:
+        group, now_ms = self._group, self._context.now_ms
+        self._enter(Phase.COMPLETING)
+        for member_id, waiter in group.joining.items():
+            member = group.roster.members[member_id]
+            member.is_new = False
+            self._replies.append(Reply(waiter, self.join_response(member)))
+        group.joining.clear()
+        group.start_sessions(self._context)
+        group.unsynced = dict.fromkeys(group.roster.members)
+        group.deadlines.set(Wait.SYNC, now_ms + group.roster.rebalance_timeout_ms)
+
+    def _accept_assignment(self, request: SyncGroupRequest) -> Steps[None]:
+        group = self._group
+        assignments = {given.member_id: given.assignment for given in request.assignments}
+        for member in group.roster.members.values():
+            member.assignment = assignments.get(member.id, b"")
+        try:
+            yield [group.record()]
+        except KafkaError as error:
+            logger.warning("Cannot store the assignment of group %r: %s", group.id, error)
+            for member_id in list(group.syncing):
+                self._refuse_sync(member_id, error.code)
+            yield from self.rebalance("its assignment could not be stored")
+        else:
+            self._enter(Phase.STABLE)
+
+    def _hand_out_assignments(self) -> None:
+        group = self._group
+        for member_id, waiter in group.syncing.items():
+            member = group.roster.members[member_id]
+            response = SyncGroupResponse(
+                protocol_type=group.protocol_type,
+                protocol_name=group.protocol_name,
+                assignment=member.assignment,
+            )
+            self._replies.append(Reply(waiter, response))
+            group.keep_alive(member, self._context.now_ms)
+        group.syncing.clear()

@@ -1,0 +1,117 @@
+"""What a member holds, and each step from there towards its target.
+
+A partition goes to its new owner only after the old one has confirmed giving it up. A member takes
+the target's epoch only once it has nothing left to give up.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+from tinybroker_protocol.messages.consumer_group_current_member_assignment_value import (
+    ConsumerGroupCurrentMemberAssignmentValue,
+    TopicPartitions,
+)
+
+Partition = tuple[bytes, int]  # topic id and index
+Epochs = dict[Partition, int]  # the member epoch at which each partition was assigned
+
+LEFT_EPOCH = -1
+AWAY_EPOCH = -2  # a static member that has left, and whose partitions are kept for it
+
+
+class Progress(IntEnum):
+    STABLE = 0
+    UNREVOKED = 1  # it has partitions to give up
+    UNRELEASED = 2  # it waits for others to give up theirs
+
+
+class Holding(NamedTuple):
+    progress: Progress
+    epoch: int
+    previous_epoch: int
+    assigned: Epochs
+    revoking: Epochs
+
+    @classmethod
+    def from_stored(cls, value: ConsumerGroupCurrentMemberAssignmentValue) -> "Holding":
+        return cls(
+            Progress(value.state),
+            value.member_epoch,
+            value.previous_member_epoch,
+            _read_epochs(value.assigned_partitions, value.member_epoch),
+            _read_epochs(value.partitions_pending_revocation, value.member_epoch),
+        )
+
+    def stored(self) -> ConsumerGroupCurrentMemberAssignmentValue:
+        return ConsumerGroupCurrentMemberAssignmentValue(
+            member_epoch=self.epoch,
+            previous_member_epoch=self.previous_epoch,
+            state=self.progress,
+            assigned_partitions=_write_epochs(self.assigned),
+            partitions_pending_revocation=_write_epochs(self.revoking),
+        )
+
+    @property
+    def partitions(self) -> Epochs:
+        """All that nobody else may have."""
+        return self.assigned | self.revoking
+
+    def recalled(self) -> "Holding":
+        """With everything to be given up."""
+        return Holding(Progress.UNREVOKED, self.epoch, self.epoch, {}, self.partitions)
+
+    def advanced(
+        self,
+        target: Collection[Partition],
+        target_epoch: int,
+        owned: Collection[Partition] | None,
+        is_free: Callable[[Partition], bool],
+    ) -> "Holding":
+        """`owned` is what the member says it has; None if it did not say."""
+
+        def may_own(partitions: Epochs) -> bool:
+            return bool(partitions) and (owned is None or any(p in owned for p in partitions))
+
+        if self.progress is Progress.STABLE and self.epoch == target_epoch:
+            return self
+        if may_own(self.revoking):
+            return self
+        kept = {p: epoch for p, epoch in self.assigned.items() if p in target}
+        revoking = {p: epoch for p, epoch in self.assigned.items() if p not in target}
+        if may_own(revoking):
+            return Holding(Progress.UNREVOKED, self.epoch, self.epoch, kept, revoking)
+        kept |= {p: target_epoch for p in target if p not in kept and is_free(p)}
+        progress = Progress.STABLE if len(kept) == len(target) else Progress.UNRELEASED
+        return Holding(progress, target_epoch, self.epoch, kept, {})
+
+
+NOTHING = Holding(Progress.STABLE, 0, -1, {}, {})
+
+
+def by_topic(partitions: Iterable[Partition]) -> dict[bytes, list[int]]:
+    topics: dict[bytes, list[int]] = {}
+    for topic_id, index in sorted(partitions):
+        topics.setdefault(topic_id, []).append(index)
+    return topics
+
+
+def _read_epochs(topics: list[TopicPartitions], member_epoch: int) -> Epochs:
+    return {
+        (topic.topic_id, index): (
+            topic.assignment_epochs[n] if topic.assignment_epochs else max(member_epoch, 0)
+        )
+        for topic in topics
+        for n, index in enumerate(topic.partitions)
+    }
+
+
+def _write_epochs(epochs: Epochs) -> list[TopicPartitions]:
+    return [
+        TopicPartitions(
+            topic_id=topic_id,
+            partitions=indexes,
+            assignment_epochs=[epochs[topic_id, index] for index in indexes],
+        )
+        for topic_id, indexes in by_topic(epochs).items()
+    ]

@@ -1,0 +1,1 @@
+"""A live group that changes from one protocol to the other, a member at a time."""
