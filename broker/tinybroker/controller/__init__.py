@@ -1,0 +1,1 @@
+"""The controller: it decides, and its decisions are metadata records. Internal."""

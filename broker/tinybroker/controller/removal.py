@@ -1,0 +1,44 @@
+"""An operator's decision to take a node out. The controller's upkeep then drains it."""
+
+from tinybroker.controller.operation import Context, Outcome
+from tinybroker.controller.placement import hosts
+from tinybroker.controller.recovery import awaited
+from tinybroker.metadata.image import NO_LEADER, Image
+from tinybroker.metadata.records import LeavingRecord
+from tinybroker_protocol.errors import ErrorCode, KafkaError
+from tinybroker_protocol.messages.remove_node_request import RemoveNodeRequest
+from tinybroker_protocol.messages.remove_node_response import RemoveNodeResponse
+
+
+def begin_removal(context: Context, request: RemoveNodeRequest) -> Outcome[RemoveNodeResponse]:
+    image, node = context.image, request.node_id
+    if node in image.leaving:
+        return Outcome([], RemoveNodeResponse())
+    if node not in image.brokers and context.nodes.directory_of(node) is None:
+        raise KafkaError(ErrorCode.BROKER_ID_NOT_REGISTERED, f"The cluster has no node {node}.")
+    context.nodes.check_removal(node)
+    objection = _objection(image, node) if node in image.brokers else None
+    if objection is not None:
+        raise KafkaError(ErrorCode.INVALID_REQUEST, f"Node {node} cannot be removed: {objection}.")
+    return Outcome([LeavingRecord(node_id=node, leaving=True)], RemoveNodeResponse())
+
+
+def _objection(image: Image, node: int) -> str | None:
+    remaining = sum(broker.live and broker.id != node for broker in hosts(image))
+    if not remaining:
+        return "no other broker is alive"
+    for topic, index, state in image.partitions():
+        if node not in state.replicas:
+            continue
+        partition = f"partition {index} of {topic.name!r}"
+        if state.min_isr > remaining:
+            return (
+                f"{partition} needs {state.min_isr} in-sync replicas, and only {remaining} "
+                "of the other brokers would be left alive. Add a node, or lower min.insync.replicas"
+            )
+        if state.leader == NO_LEADER and awaited(image, state) == (node,):
+            return (
+                f"it alone has all the records of {partition}. Bring it back, delete the topic, "
+                "or let another replica take over with unclean.leader.election.enable"
+            )
+    return None

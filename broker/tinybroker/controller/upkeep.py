@@ -1,0 +1,107 @@
+"""When the controller reshapes the cluster of its own accord."""
+
+import logging
+from typing import TYPE_CHECKING
+
+from tinybroker.controller.term import Term
+from tinybroker.metadata.delta import Delta
+from tinybroker.metadata.records import LeavingRecord, RemoveBrokerRecord
+from tinybroker.ports.signal import Signal
+from tinybroker_protocol.errors import KafkaError
+
+if TYPE_CHECKING:
+    from tinybroker.controller.enrolment import Enrolment
+
+logger = logging.getLogger(__name__)
+
+_REMOVAL_RETRY_MS = 200
+
+
+class Upkeep:
+    """All that it does follows from the image, so the next controller carries on from there."""
+
+    def __init__(self, term: Term, enrolment: "Enrolment") -> None:
+        self._term = term
+        self._enrolment = enrolment
+        self._changed = Signal(term.clock)
+        self._due = True
+        self._fenced_since_ms: dict[int, int] = {}
+        self._dismissing: dict[int, None] = {}
+        term.subscribe(self._on_change)
+        term.spawn(self._keep_shape())
+        term.spawn(self._restore_leaders())
+
+    def _on_change(self, delta: Delta) -> None:
+        if delta.brokers:
+            brokers = self._term.image.brokers
+            now_ms = self._term.clock.monotonic_ms()
+            since = self._fenced_since_ms
+            self._fenced_since_ms = {
+                node: since.get(node, now_ms) for node, broker in brokers.items() if broker.fenced
+            }
+        if delta.brokers or delta.broker_configs or self._term.image.leaving:
+            self._wake()
+
+    def _wake(self) -> None:
+        self._due = True
+        self._changed.notify()
+
+    async def _keep_shape(self) -> None:
+        term = self._term
+        at_start = Delta()
+        at_start.brokers = True
+        self._on_change(at_start)
+        while True:
+            self._due = False
+            now_ms = term.clock.monotonic_ms()
+            delay_ms = term.config.auto_replica_repair_delay_ms
+            left_ms = {node: ms + delay_ms - now_ms for node, ms in self._fenced_since_ms.items()}
+            if term.image.topics:
+                from tinybroker.controller.shape import reshape
+
+                lost = [node for node, ms in left_ms.items() if ms <= 0]
+                if records := reshape(term.state.context(), lost):
+                    term.write(records)
+            self._dismiss_drained()
+            next_ms = min((ms for ms in left_ms.values() if ms > 0), default=None)
+            await self._changed.until(lambda: self._due, next_ms)
+
+    async def _restore_leaders(self) -> None:
+        term = self._term
+        checked_offset = -1
+        while True:
+            await term.clock.sleep(1000 * term.config.leader_imbalance_check_interval_seconds)
+            if term.image.offset == checked_offset:
+                continue
+            checked_offset = term.image.offset
+            self._wake()  # a partition that had no leader may be movable by now
+            if term.config.auto_leader_rebalance_enable:
+                from tinybroker.controller.elect_leaders import preferred_leaders
+
+                if records := preferred_leaders(term.image):
+                    logger.info("Returning %d partitions to their preferred leaders", len(records))
+                    term.write(records)
+
+    def _dismiss_drained(self) -> None:
+        image = self._term.image
+        for node in image.leaving:
+            if node not in self._dismissing and not any(
+                node in state.replicas for _, _, state in image.partitions()
+            ):
+                self._dismissing[node] = None
+                self._term.spawn(self._dismiss(node))
+
+    async def _dismiss(self, node: int) -> None:
+        term = self._term
+        if node in term.image.brokers:
+            term.write([RemoveBrokerRecord(broker_id=node)])
+        while True:
+            try:
+                await term.committed()
+                await self._enrolment.remove(node)
+                break
+            except KafkaError:
+                await term.clock.sleep(_REMOVAL_RETRY_MS)
+        logger.info("Node %d has been removed from the cluster", node)
+        term.write([LeavingRecord(node_id=node, leaving=False)])
+        del self._dismissing[node]
