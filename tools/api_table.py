@@ -15,8 +15,8 @@ _TEMPLATE = """\
 # Kafka's APIs
 
 Every API that a broker of Apache Kafka {kafka_version} offers to clients, and the versions that
-tinybroker serves. A client sees an API that is not served as missing from ApiVersions, and reports it
-as unsupported. [compatibility.md](compatibility.md) lists where answers differ.
+tinybroker serves. An API that is not served is missing from ApiVersions, so a client reports it as
+unsupported. [compatibility.md](compatibility.md) lists where answers differ.
 
 `python -m tools.api_table` generates this page.
 
