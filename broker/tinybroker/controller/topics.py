@@ -73,7 +73,7 @@ class _Growth:
         self._context = context
         self._image = context.image
         self._placer = placement.Placer(context.image)
-        self._existing = sum(len(topic.partitions) for topic in context.image.topics.values())
+        self._existing = context.image.partition_count
         self._added = 0
         self._by_metric_name = {_metric_name(name): name for name in context.image.topics}
 
