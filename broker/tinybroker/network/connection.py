@@ -46,7 +46,7 @@ class Connection(asyncio.Protocol):
         self._reading = True
         self._writable = True
         self._turn_scheduled = False
-        self._hurried_by_its_like = False
+        self._hurried = self._last_was_hurried = False
         self._close_callbacks: dict[Callable[[], object], None] = {}
         self._transport: asyncio.Transport
 
@@ -152,6 +152,7 @@ class Connection(asyncio.Protocol):
             route = dispatcher.route(key)
             if pending and not self._may_overlap(route):
                 return
+            self._last_was_hurried, self._hurried = self._hurried, False
             call = Call(self._services, self, version, route.api.concurrent)
             try:
                 answer = dispatcher.dispatch(route, call, frames.popleft())
@@ -173,18 +174,15 @@ class Connection(asyncio.Protocol):
         last = self._pending[-1]
         if last.call.concurrent and route.api.concurrent:
             return len(self._pending) < MAX_IN_FLIGHT
-        hurry = last.call.hurry
-        if hurry is not None:
-            # A client that always has two fetches in flight would spin if each ended the last.
-            alike = route is last.route
-            if alike:
-                self._hurried_by_its_like = not self._hurried_by_its_like
-            if (
-                self._hurried_by_its_like
-                or not alike
-                or any(frame[:2] != self._reader.frames[0][:2] for frame in self._reader.frames)
-            ):
-                hurry()
+        call = last.call
+        if call.hurry is None:
+            return False
+        # A client that always has two fetches in flight would spin if each ended the one before.
+        only_its_like = route is last.route and len(self._reader.frames) == 1
+        if not (only_its_like and self._last_was_hurried):
+            hurry, call.hurry = call.hurry, None
+            self._hurried = True
+            hurry()
         return False
 
     def _respond(self, response: Message, version: int, correlation_id: int) -> None:
