@@ -1,1 +1,49 @@
-"""A Kafka-compatible broker."""
+"""A Kafka-compatible broker. The names below are the public API; every submodule is internal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tinybroker.client.client import Client as Client
+    from tinybroker.client.client import Log as Log
+    from tinybroker.client.client import connect as connect
+    from tinybroker.client.errors import ArgumentError as ArgumentError
+    from tinybroker.client.errors import BrokerError as BrokerError
+    from tinybroker.client.errors import CrashError as CrashError
+    from tinybroker.client.errors import TimedOutError as TimedOutError
+    from tinybroker.client.reader import Record as Record
+    from tinybroker.errors import StartupError as StartupError
+    from tinybroker.errors import TinybrokerError as TinybrokerError
+    from tinybroker.testing.cluster import Cluster as Cluster
+    from tinybroker.testing.faults import Fault as Fault
+    from tinybroker.testing.faults import Request as Request
+    from tinybroker.testing.node import Node as Node
+
+# Each name is imported on first use, so that starting a broker or pytest pays for none of them.
+_MODULES = {
+    "ArgumentError": "client.errors",
+    "BrokerError": "client.errors",
+    "Client": "client.client",
+    "Cluster": "testing.cluster",
+    "CrashError": "client.errors",
+    "Fault": "testing.faults",
+    "Log": "client.client",
+    "Node": "testing.node",
+    "Record": "client.reader",
+    "Request": "testing.faults",
+    "StartupError": "errors",
+    "TimedOutError": "client.errors",
+    "TinybrokerError": "errors",
+    "connect": "client.client",
+}
+
+if not TYPE_CHECKING:  # a type checker that saw __getattr__ would accept any misspelt name
+    __all__ = list(_MODULES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

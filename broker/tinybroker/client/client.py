@@ -1,0 +1,141 @@
+"""The plain face of the log, for people who want no Kafka client."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Literal, Self
+
+from tinybroker.client import topics
+from tinybroker.client.errors import ArgumentError
+from tinybroker.client.reader import Reader, Record, latest_record
+from tinybroker.client.session import DEFAULT_TIMEOUT, Session
+from tinybroker.client.writer import Outgoing, Writer
+
+IsolationLevel = Literal["read_committed", "read_uncommitted"]
+Headers = Mapping[str, bytes | None] | Iterable[tuple[str, bytes | None]]
+
+_MAX_INT64 = 2**63 - 1
+
+
+def connect(bootstrap_servers: str, *, timeout: float = DEFAULT_TIMEOUT) -> "Client":
+    """Connect to tinybroker or Apache Kafka at "host:port[,host:port...]".
+
+    Each call retries through fail-overs for up to `timeout` seconds.
+    """
+    session = Session(bootstrap_servers, timeout=timeout)
+    try:
+        session.retry(f"connect to {bootstrap_servers}", lambda: session.metadata([]))
+    except BaseException:
+        session.close()
+        raise
+    return Client(session)
+
+
+class Client:
+    """A connection to a running cluster, made by `connect`. Threads may share it."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._writer = Writer(session)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def create_topic(
+        self,
+        name: str,
+        *,
+        partitions: int | None = None,
+        replication_factor: int | None = None,
+        config: Mapping[str, object] | None = None,
+    ) -> None:
+        """Create a topic, which is usable on return. What is left out takes the broker's default."""
+        topics.create_topic(
+            self._session,
+            name,
+            partitions=partitions,
+            replication_factor=replication_factor,
+            config=config,
+        )
+
+    def log(self, topic: str, *, partition: int = 0) -> "Log":
+        """One partition of a topic. Nothing is sent until it is used."""
+        topics.check_range("partition", partition, 0)
+        return Log(self, topic, partition)
+
+
+class Log:
+    """One partition: an ordered log that is appended to and read by offset."""
+
+    def __init__(self, client: Client, topic: str, partition: int) -> None:
+        self.topic = topic
+        self.partition = partition
+        self._session = client._session
+        self._writer = client._writer
+
+    def __repr__(self) -> str:
+        return f"Log(topic={self.topic!r}, partition={self.partition})"
+
+    def append(
+        self,
+        value: bytes | None,
+        *,
+        key: bytes | None = None,
+        headers: Headers = (),
+        timestamp_ms: int | None = None,
+    ) -> int:
+        """Append one record, once, and return its offset when all in-sync replicas have it."""
+        if timestamp_ms is not None:
+            topics.check_range("timestamp_ms", timestamp_ms, 0, _MAX_INT64)
+        pairs = []
+        for name, content in headers.items() if isinstance(headers, Mapping) else headers:
+            if not isinstance(name, str):
+                raise ArgumentError(f"a header's name must be str, not {type(name).__name__}")
+            pairs.append((name, _as_bytes(f"header {name!r}", content)))
+        record = Outgoing(_as_bytes("value", value), _as_bytes("key", key), pairs, timestamp_ms)
+        return self._writer.append(self.topic, self.partition, [record])
+
+    def read(
+        self,
+        offset: int,
+        *,
+        max_records: int | None = None,
+        isolation_level: IsolationLevel = "read_committed",
+    ) -> list[Record]:
+        """The records from `offset` on that are there now, or the first `max_records` of them."""
+        topics.check_range("offset", offset, 0, _MAX_INT64)
+        if max_records is not None:
+            topics.check_range("max_records", max_records, 0, _MAX_INT64)
+        reader = Reader(
+            self._session,
+            self.topic,
+            {self.partition: offset},
+            committed=reads_committed(isolation_level),
+        )
+        return list(islice(reader.read_to_end(), max_records))
+
+    def latest(self, *, isolation_level: IsolationLevel = "read_committed") -> Record | None:
+        """The last record, or None if there is none."""
+        committed = reads_committed(isolation_level)
+        return latest_record(self._session, self.topic, self.partition, committed=committed)
+
+
+def reads_committed(isolation_level: str) -> bool:
+    if isolation_level not in ("read_committed", "read_uncommitted"):
+        raise ArgumentError(
+            f"isolation_level must be 'read_committed' or 'read_uncommitted', not {isolation_level!r}"
+        )
+    return isolation_level == "read_committed"
+
+
+def _as_bytes(name: str, value: object) -> bytes | None:
+    if value is None:
+        return None
+    if not isinstance(value, bytes | bytearray | memoryview):
+        raise ArgumentError(f"{name} must be bytes or None, not {type(value).__name__}")
+    return bytes(value)

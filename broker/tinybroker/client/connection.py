@@ -1,0 +1,94 @@
+"""One blocking connection to one broker."""
+
+import socket
+from typing import TypeVar
+
+from tinybroker.client.errors import ArgumentError, BrokerError, check
+from tinybroker.config.address import Address
+from tinybroker_protocol import framing
+from tinybroker_protocol.codec import DecodeError, EncodeError, Message, Request
+from tinybroker_protocol.errors import ErrorCode
+from tinybroker_protocol.messages.api_versions_request import ApiVersionsRequest
+
+ResponseT = TypeVar("ResponseT", bound=Message)
+
+_FIRST_PRIVATE_API_KEY = 1000
+_MAX_RESPONSE_BYTES = 256 << 20  # below what the first four bytes of HTTP, SSH or TLS read as
+
+
+def open_socket(address: Address, timeout: float) -> socket.socket:
+    try:
+        opened = socket.create_connection(address, timeout)
+    except UnicodeError:
+        raise ArgumentError(f"{address.host!r} is no host name") from None
+    opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return opened
+
+
+class Connection:
+    """Failures are `OSError`s, after which the connection must be closed."""
+
+    def __init__(self, address: Address, client_id: str, timeout: float) -> None:
+        self._address = address
+        self._client_id = client_id
+        self._correlation_id = 0
+        self._socket = open_socket(address, timeout)
+        try:
+            # Every broker answers version 0, which says all that is needed.
+            offer = self._exchange(ApiVersionsRequest(), 0)
+            check(offer.error_code, f"ask {address} for its versions")
+        except BaseException:
+            self.close()
+            raise
+        self._versions = {api.api_key: (api.min_version, api.max_version) for api in offer.api_keys}
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def call(
+        self, request: Request[ResponseT], timeout: float, max_version: int | None = None
+    ) -> ResponseT:
+        self._socket.settimeout(timeout)
+        return self._exchange(request, self._version(request, max_version))
+
+    def _version(self, request: Request[ResponseT], max_version: int | None) -> int:
+        newest = request.MAX_VERSION if max_version is None else max_version
+        if request.API_KEY >= _FIRST_PRIVATE_API_KEY:
+            return newest
+        lowest, highest = self._versions.get(request.API_KEY, (0, -1))
+        version = min(newest, highest)
+        if version < max(lowest, request.MIN_VERSION):
+            api = type(request).__name__.removesuffix("Request")
+            message = f"the broker at {self._address} serves no version of {api} that we know"
+            raise BrokerError(ErrorCode.UNSUPPORTED_VERSION, message)
+        return version
+
+    def _exchange(self, request: Request[ResponseT], version: int) -> ResponseT:
+        self._correlation_id = (self._correlation_id + 1) % 2**31
+        try:
+            encoded = framing.encode_request(
+                request, version, self._correlation_id, self._client_id
+            )
+        except (EncodeError, UnicodeEncodeError) as error:
+            raise ArgumentError(f"a name or value cannot be sent: {error}") from None
+        self._socket.sendall(encoded)
+        (size,) = framing.SIZE.unpack(self._read(framing.SIZE.size))
+        if not framing.SIZE.size <= size <= _MAX_RESPONSE_BYTES:
+            raise ConnectionError("it does not speak Kafka's protocol in plain text")
+        frame = self._read(size)
+        if framing.response_correlation_id(frame) != self._correlation_id:
+            raise ConnectionError("it answered a request that was not sent")
+        try:
+            return framing.decode_response(request.response_type(), frame, version)
+        except DecodeError as error:
+            raise ConnectionError(f"its answer is malformed: {error}") from None
+
+    def _read(self, size: int) -> bytearray:
+        buffer = bytearray(size)
+        rest = memoryview(buffer)
+        while rest:
+            count = self._socket.recv_into(rest)
+            if count == 0:
+                raise ConnectionError("it closed the connection")
+            rest = rest[count:]
+        return buffer
