@@ -1,0 +1,1 @@
+"""`Cluster`: real nodes for tests, with faults on cue. Internal."""
