@@ -1,0 +1,3 @@
+from tinybroker.cli import main
+
+main()

@@ -1,0 +1,104 @@
+"""Running one node in this process, until a signal or a failure ends it."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import resource
+import signal
+import sys
+from collections.abc import Sequence
+
+from tinybroker.cli.output import say_ready, warn
+from tinybroker.config.address import Address
+from tinybroker.config.broker import BrokerConfig
+from tinybroker.errors import NodeRemovedError
+from tinybroker.node.node import Node
+from tinybroker.node.system import new_event_loop, open_file_share, system_ports
+
+_WANTED_DESCRIPTORS = 10_240  # the most that macOS grants
+
+
+def serve_node(
+    config: BrokerConfig,
+    join: Sequence[Address],
+    *,
+    durable: bool,
+    supervised: bool,
+    log_level: str | None,
+    place: str | None,
+) -> None:
+    _raise_descriptor_limit()
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logger = logging.getLogger("tinybroker")
+    if log_level is None:  # a start that goes well prints its ready line, and what it ignored
+        logging.getLogger("tinybroker.config").setLevel(logging.INFO)
+    else:
+        logger.setLevel(log_level.upper())
+
+    async def serve() -> None:
+        node = Node(
+            config, system_ports(durable=durable), join=join, max_open_files=open_file_share()
+        )
+        stop_asked = _stop_requests(supervised)
+        try:
+            await node.bind()
+            if await _unless_asked_to_stop(node, asyncio.create_task(node.start()), stop_asked):
+                say_ready([node.address], place or f"data in {', '.join(config.log_dirs)}")
+                logger.setLevel((log_level or "info").upper())
+                await _unless_asked_to_stop(node, node.crashed, stop_asked)
+                # Its supervisor stops all nodes at once, which leaves nobody to hand over to.
+                await node.stop(hand_over=stop_asked.result())
+        finally:
+            node.abort()
+
+    try:
+        with asyncio.Runner(loop_factory=new_event_loop) as runner:
+            runner.run(serve())
+    except NodeRemovedError as removal:
+        warn(str(removal))
+
+
+def _stop_requests(supervised: bool) -> "asyncio.Future[bool]":
+    """Done at the first request to stop; true if other nodes are thought to carry on."""
+    loop = asyncio.get_running_loop()
+    asked: asyncio.Future[bool] = loop.create_future()
+
+    def ask(hand_over: bool) -> None:
+        if not asked.done():
+            asked.set_result(hand_over)
+
+    def watch_input() -> None:
+        if not os.read(sys.stdin.fileno(), 1024):
+            loop.remove_reader(sys.stdin.fileno())
+            ask(False)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, ask, True)
+    if supervised:
+        loop.add_reader(sys.stdin.fileno(), watch_input)
+    return asked
+
+
+async def _unless_asked_to_stop(
+    node: Node,
+    work: "asyncio.Future[None] | asyncio.Future[BaseException]",
+    stop_asked: "asyncio.Future[bool]",
+) -> bool:
+    """Wait for `work`, and say whether it was done. Raises the node's failure."""
+    await asyncio.wait([work, stop_asked, node.crashed], return_when=asyncio.FIRST_COMPLETED)
+    if node.crashed.done():
+        if work.done() and not work.cancelled():
+            work.exception()  # the same failure, which asyncio would otherwise log again
+        raise node.crashed.result()
+    if work.done():
+        work.result()
+    return work.done()
+
+
+def _raise_descriptor_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _WANTED_DESCRIPTORS:
+        wanted = min(_WANTED_DESCRIPTORS, hard) if hard >= 0 else _WANTED_DESCRIPTORS
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

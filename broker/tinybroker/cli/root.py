@@ -1,0 +1,73 @@
+"""The table of commands, and how a failure is reported."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from tinybroker.cli.output import warn
+from tinybroker.errors import TinybrokerError
+
+# Each is the attribute `command` of the module of its name, which is imported only when it runs.
+COMMANDS = {
+    "serve": "Run a broker, or a local cluster.",
+    "topics": "List, create, describe, alter and delete topics.",
+    "produce": "Append the lines of standard input to a topic.",
+    "consume": "Print the records of a topic.",
+    "groups": "List, describe, reset and delete consumer groups.",
+    "cluster": "Show the nodes and their health, or remove a node.",
+}
+
+_INTERRUPTED = 130
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"tinybroker.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except TinybrokerError as error:
+            warn(str(error))
+            sys.exit(1)
+        except KeyboardInterrupt:
+            sys.exit(_INTERRUPTED)
+
+
+def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if not wanted:
+        return
+    from importlib.metadata import version
+
+    from tinybroker_protocol.records import COMPILED
+
+    click.echo(f"tinybroker {version('tinybroker')} ({'compiled' if COMPILED else 'pure Python'})")
+    ctx.exit()
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_version,
+    help="Show the version, and whether record validation is compiled.",
+)
+def root() -> None:
+    """A Kafka-compatible broker, and the commands to work with it or with Apache Kafka."""
+
+
+def run() -> None:
+    root(prog_name="tinybroker")
