@@ -4,6 +4,7 @@ import os
 import platform
 import sys
 from pathlib import Path
+from typing import Any
 
 from setuptools import Distribution, setup
 from setuptools.command.build_ext import build_ext
@@ -35,13 +36,10 @@ class CompileOrFallBack(build_ext):
         from mypyc.build import mypycify
 
         flags = ["--config-file=", "--follow-imports=skip", f"--cache-dir={self.build_temp}/mypy"]
-        self.distribution.ext_modules = mypycify(
+        extensions: list[Any] = mypycify(
             [*flags, *COMPILED_MODULES], debug_level="0", target_dir=f"{self.build_temp}/mypyc"
         )
-        if sys.platform != "win32":
-            for extension in self.distribution.ext_modules:
-                # A function that is not exported can be inlined.
-                extension.extra_compile_args.append("-fvisibility=hidden")
+        self.distribution.ext_modules = extensions
         compiler = build_ext(self.distribution)
         compiler.ensure_finalized()
         compiler.run()
