@@ -1,0 +1,1 @@
+"""Partitions on disk: segments, indexes, recovery, retention and compaction. Internal."""

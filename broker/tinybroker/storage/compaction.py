@@ -1,0 +1,133 @@
+"""What compaction keeps of each batch. It runs in workers, and touches no log."""
+
+from bisect import bisect_left
+from hashlib import blake2b
+from operator import attrgetter
+from typing import NamedTuple
+
+from tinybroker.ports.clock import Clock
+from tinybroker.ports.disk import Buffer
+from tinybroker.storage.producers import Producers
+from tinybroker.storage.segment import Abort
+from tinybroker_protocol.records import BatchHeader, read_records, rebuild_batch
+
+BYTES_PER_KEY = 160
+"""What one key costs in the map of latest offsets."""
+
+_DIGEST_BYTES = 16
+_MAX_TIMESTAMP = 2**63 - 1
+
+
+class Source(NamedTuple):
+    """What a worker needs to know of a segment."""
+
+    written_ms: int
+    aborted: dict[int, list[Abort]]
+
+    def abort_of(self, header: BatchHeader) -> Abort | None:
+        """The aborted transaction of which a batch is a part, or the marker."""
+        aborts = self.aborted.get(header.producer_id)
+        if not aborts or not header.is_transactional:
+            return None
+        number = bisect_left(aborts, header.base_offset, key=attrgetter("marker_offset"))
+        if number < len(aborts) and aborts[number].first_offset <= header.base_offset:
+            return aborts[number]
+        return None
+
+
+def horizon_has_passed(clock: Clock, horizon_ms: int, retention_ms: int, written_ms: int) -> bool:
+    return clock.age_ms(horizon_ms, min(horizon_ms - retention_ms, written_ms)) >= 0
+
+
+def _map_key(key: bytes) -> bytes:
+    return key if len(key) < _DIGEST_BYTES else blake2b(key, digest_size=_DIGEST_BYTES).digest()
+
+
+class Compaction:
+    """One round. The dirty batches go through `learn`; then all, in order, go through `filter`.
+
+    A tombstone, or the marker of a transaction that has nothing left, is not removed at once: its
+    batch gets a delete horizon, and a round after that time removes it (KIP-534).
+    """
+
+    def __init__(
+        self, clock: Clock, producers: Producers, max_keys: int, delete_retention_ms: int
+    ) -> None:
+        self.end_offset = 0
+        """The offset after the last batch that was learnt. Later batches are left alone."""
+        self.last_offset = 0
+        """The offset after the last batch of the round, which is kept even when empty."""
+        self.next_horizon_ms = -1
+        self._clock = clock
+        self._max_keys = max_keys
+        self._retention_ms = delete_retention_ms
+        self._new_horizon_ms = min(clock.wall_ms() + delete_retention_ms, _MAX_TIMESTAMP)
+        self._latest: dict[bytes, int] = {}
+        self._with_data: set[int] = set()  # producers of whose current transaction a batch is kept
+        # Each producer's epoch, and the end of its last batch of data (None if it has none).
+        self._producers = {
+            producer.producer_id: (
+                producer.epoch,
+                producer.batches[-1][1][1] if producer.batches else None,
+            )
+            for producer in producers.active()
+        }
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._latest) >= self._max_keys
+
+    def learn(self, source: Source, header: BatchHeader, batch: Buffer) -> None:
+        if not header.is_control and not source.abort_of(header):
+            for record in read_records(batch):
+                if record.key is not None:
+                    self._latest[_map_key(record.key)] = record.offset
+        self.end_offset = header.next_offset
+
+    def filter(self, source: Source, header: BatchHeader, batch: Buffer) -> Buffer | None:
+        """The batch that takes this one's place, if any does."""
+        if header.base_offset >= self.end_offset:
+            return batch
+        records = read_records(batch)
+        horizon_ms = header.delete_horizon
+        expired = horizon_ms is not None and horizon_has_passed(
+            self._clock, horizon_ms, self._retention_ms, source.written_ms
+        )
+        if header.is_control:
+            is_needed = header.producer_id in self._with_data
+            self._with_data.discard(header.producer_id)
+            kept = [] if expired and not is_needed else records
+            is_waiting = bool(kept) and not is_needed
+        else:
+            latest = self._latest
+            kept = [
+                record
+                for record in ([] if source.abort_of(header) else records)
+                if record.key is not None
+                and record.offset >= latest.get(_map_key(record.key), -1)
+                and not (expired and record.value is None)
+            ]
+            is_waiting = any(record.value is None for record in kept)
+        if not kept and not self._must_stay(header):
+            return None
+        if header.is_transactional and not header.is_control:
+            self._with_data.add(header.producer_id)
+        if is_waiting:
+            if horizon_ms is None:
+                horizon_ms = self._new_horizon_ms
+            if not 0 <= self.next_horizon_ms <= horizon_ms:
+                self.next_horizon_ms = horizon_ms
+        if len(kept) == len(records) and horizon_ms == header.delete_horizon:
+            return batch
+        return rebuild_batch(batch, kept, delete_horizon=horizon_ms)
+
+    def _must_stay(self, header: BatchHeader) -> bool:
+        """A header stays if it carries the end of the round, or a producer's sequence or epoch."""
+        if header.next_offset == self.last_offset:
+            return True
+        if header.producer_id not in self._producers:
+            return False
+        epoch, end_offset = self._producers[header.producer_id]
+        if end_offset is None:
+            return header.is_control and header.producer_epoch == epoch
+        return header.next_offset == end_offset

@@ -1,0 +1,214 @@
+"""All the partition logs of one node, over its data directories."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from tinybroker.config.broker import BrokerConfig
+from tinybroker.config.topic import TopicConfig
+from tinybroker.errors import StartupError
+from tinybroker.ports import Ports
+from tinybroker.ports.tasks import Tasks
+from tinybroker.storage.checkpoint import LogKey
+from tinybroker.storage.directory import Directory, twice
+from tinybroker.storage.log import Log
+from tinybroker.storage.open_files import OpenFiles
+from tinybroker.storage.upkeep import Upkeep
+from tinybroker_protocol.errors import ErrorCode, KafkaError
+
+_PARALLEL_FLUSHES = 4
+
+
+class DirectoryReport(NamedTuple):
+    path: str
+    error: str | None
+    total_bytes: int
+    usable_bytes: int
+    logs: list[Log]
+
+
+class LogStore:
+    """A log is known by its topic's id and its index, so a re-created topic starts empty."""
+
+    def __init__(
+        self,
+        ports: Ports,
+        tasks: Tasks,
+        config: Callable[[], BrokerConfig],
+        *,
+        max_open_files: int = 32,
+    ) -> None:
+        self.previous_broker_epoch = -1
+        """The broker epoch of the last run, if it stopped cleanly and all its data is here."""
+        self.intact = False
+        """No directory is new or has failed, and no log is shorter than its checkpoint says."""
+        self.on_offline: Callable[[list[Log]], None] | None = None
+        self._ports = ports
+        self._tasks = tasks
+        self._config = config
+        self._files = OpenFiles(ports.disk, max_open_files)
+        self._directories: list[Directory] = []
+        self._homes: dict[LogKey, Directory] = {}
+        self._in_use: dict[LogKey, Log] = {}  # the logs whose topic's settings are known
+        self._unread = ""
+        self._is_open = False
+        self._upkeep = Upkeep(ports, tasks, config, self._directories, self._in_use)
+
+    def open(self) -> None:
+        """Lock the directories and recover their logs. Raises `StartupError`."""
+        try:
+            self._open()
+        except BaseException:
+            self.abort()
+            raise
+
+    def start(self) -> None:
+        self._upkeep.start()
+
+    @property
+    def directory_ids(self) -> list[bytes]:
+        return [directory.id for directory in self._usable()]
+
+    def get(self, topic_id: bytes, index: int) -> Log | None:
+        directory = self._homes.get((topic_id, index))
+        return None if directory is None else directory.logs[topic_id, index]
+
+    def logs(self) -> list[Log]:
+        return [log for directory in self._directories for log in directory.logs.values()]
+
+    def get_or_create(
+        self, topic: str, topic_id: bytes, index: int, config: TopicConfig, *, new: bool = False
+    ) -> Log:
+        """`new` says that the replica cannot be in a directory which could not be read."""
+        log = self.get(topic_id, index)
+        if log is None:
+            usable = self._usable()
+            if not usable or (self._unread and not new):
+                message = self._unread or "No data directory can be used"
+                raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, message)
+            directory = min(usable, key=lambda directory: len(directory.logs))
+            log = directory.add(topic, topic_id, index, config)
+            self._homes[topic_id, index] = directory
+        log.topic, log.config = topic, config
+        log.check_usable()
+        self._in_use[topic_id, index] = log
+        return log
+
+    def delete(self, topic_id: bytes, index: int) -> None:
+        directory = self._homes.pop((topic_id, index), None)
+        if directory is not None:
+            self._in_use.pop((topic_id, index), None)
+            directory.delete(directory.logs[topic_id, index])
+            self._upkeep.checkpoint_soon()
+
+    def describe(self) -> list[DirectoryReport]:
+        reports = []
+        for directory in self._directories:
+            volume, space = directory.volume, (-1, -1)
+            if volume.error is None:
+                try:
+                    space = volume.disk.space(directory.path)
+                except OSError as error:
+                    volume.refusal(error)
+            logs = list(directory.logs.values())
+            reports.append(DirectoryReport(directory.path, volume.error, *space, logs))
+        return reports
+
+    def roll_all(self) -> None:
+        for log in self._in_use.values():
+            with suppress(KafkaError):
+                log.roll()
+
+    async def catch_up(self) -> None:
+        """Do all the retention, expiry and compaction that is due now."""
+        await self._upkeep.catch_up()
+
+    async def compact(self, topic: str) -> None:
+        """Compact all that a topic's logs allow, whatever their dirty ratio."""
+        await self._upkeep.compact([log for log in self._in_use.values() if log.topic == topic])
+
+    async def close(self, broker_epoch: int) -> None:
+        """Flush, and mark the stop as clean. An epoch of -1 keeps that of the last run."""
+        try:
+            await self._upkeep.stop()
+            logs = iter(self.logs())
+            for flushing in [self._tasks.spawn(_finish(logs)) for _ in range(_PARALLEL_FLUSHES)]:
+                await flushing
+            marker = self._marker(broker_epoch if broker_epoch >= 0 else self.previous_broker_epoch)
+            for directory in self._usable():
+                with suppress(KafkaError):
+                    await directory.checkpoint()
+                    if all(log.flushed_offset >= log.log_end_offset for log in self.logs()):
+                        await directory.mark_clean(marker)
+        finally:
+            self.abort()
+
+    def abort(self) -> None:
+        """Close the files and locks, and write nothing."""
+        self._is_open = False
+        for directory in self._directories:
+            directory.release()
+
+    def _open(self) -> None:
+        config = self._config()
+        paths = [os.path.normpath(path) for path in config.log_dirs]
+        for path in paths:
+            if paths.count(path) > 1:
+                raise StartupError(f"log.dirs names {path!r} more than once")
+            self._directories.append(
+                Directory(self._ports, self._tasks, path, self._files, self._went_offline)
+            )
+        default_config = TopicConfig.resolve(config, {})
+        self._for_usable(Directory.claim)
+        self._for_usable(lambda directory: directory.load(default_config))
+        for directory in self._directories:
+            for key, log in directory.logs.items():
+                if self._homes.setdefault(key, directory) is not directory:
+                    raise twice(self._homes[key].logs[key].path, log.path)
+        self.intact = not self._unread and all(each.intact for each in self._directories)
+        marker = self._directories[0].clean_marker
+        if self.intact and marker is not None:
+            epoch = int(marker.split()[0])
+            if all(each.clean_marker == self._marker(epoch) for each in self._directories):
+                self.previous_broker_epoch = epoch
+        self._is_open = True
+
+    def _for_usable(self, step: Callable[[Directory], None]) -> None:
+        for directory in self._usable():
+            try:
+                step(directory)
+            except (OSError, KafkaError) as error:
+                self._unread = f"Cannot use the data directory {directory.path!r}: {error}"
+                if self._usable() in ([], [directory]):
+                    raise StartupError(self._unread) from None
+                if isinstance(error, OSError):
+                    directory.volume.refusal(error, fatal=True)
+
+    def _marker(self, broker_epoch: int) -> bytes:
+        """It lists every directory, so that dropping one from `log.dirs` shows."""
+        ids = sorted(directory.id.hex() for directory in self._directories)
+        return f"{broker_epoch} {' '.join(ids)}\n".encode()
+
+    def _usable(self) -> list[Directory]:
+        return [directory for directory in self._directories if directory.volume.error is None]
+
+    def _went_offline(self, logs: list[Log]) -> None:
+        def report() -> None:
+            if not self._is_open:
+                return
+            if not self._usable():
+                self._tasks.crash(StartupError(str(self._directories[-1].volume.error)))
+            elif self.on_offline is not None:
+                self.on_offline(logs)
+
+        if self._is_open:
+            self._tasks.soon(report)
+
+
+async def _finish(logs: Iterator[Log]) -> None:
+    for log in logs:
+        with suppress(KafkaError):
+            log.save()
+            await log.flush()
+            log.close("The node is stopping")
