@@ -24,8 +24,8 @@ async def handle(call: Call, request: DeleteRecordsRequest) -> DeleteRecordsResp
     ]
     response = DeleteRecordsResponse()
     for topic, tasks in zip(request.topics, deletions, strict=True):
-        results = [await task for task in tasks]
-        response.topics.append(DeleteRecordsTopicResult(name=topic.name, partitions=results))
+        if results := [await task for task in tasks]:
+            response.topics.append(DeleteRecordsTopicResult(name=topic.name, partitions=results))
     return response
 
 

@@ -30,13 +30,12 @@ _NOTHING = (-1, -1, -1)
 
 def handle(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse:
     asked = Counter((t.name, p.partition_index) for t in request.topics for p in t.partitions)
-    response = ListOffsetsResponse()
+    answers: dict[str, dict[int, ListOffsetsPartitionResponse]] = {}
     for topic in request.topics:
-        answers = []
         for partition in topic.partitions:
             index, timestamp = partition.partition_index, partition.timestamp
             answer = ListOffsetsPartitionResponse(partition_index=index)
-            answers.append(answer)
+            answers.setdefault(topic.name, {})[index] = answer
             try:
                 if asked[topic.name, index] > 1:
                     raise KafkaError(ErrorCode.INVALID_REQUEST)
@@ -49,8 +48,12 @@ def handle(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse:
                 answer.timestamp, answer.offset, answer.leader_epoch = found
             except KafkaError as error:
                 answer.error_code = _code(error, call.version)
-        response.topics.append(ListOffsetsTopicResponse(name=topic.name, partitions=answers))
-    return response
+    return ListOffsetsResponse(
+        topics=[
+            ListOffsetsTopicResponse(name=name, partitions=list(partitions.values()))
+            for name, partitions in answers.items()
+        ]
+    )
 
 
 def refuse(request: ListOffsetsRequest, version: int, error: KafkaError) -> ListOffsetsResponse:

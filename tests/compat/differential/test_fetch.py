@@ -102,7 +102,14 @@ def test_a_waiting_fetch_ends_when_its_topic_is_deleted(peer):
     pending = peer.begin(long_poll(topic, {0: 0}))
     peer.call(fetch_request(topic, {0: 0}, min_bytes=1, max_wait_ms=50))  # it is waiting by now
     peer.call(DeleteTopicsRequest(topic_names=[topic.name], timeout_ms=30_000), 5)
-    pending.check(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+    deleted = Difference("deleted-while-waiting", "error_code")
+    response = pending.check(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, differs=deleted)
+    peer.expect(
+        deleted,
+        response.responses[0].partitions[0].error_code,
+        ours=unknown_topic_error(peer),
+        kafka=ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+    )
 
 
 @scenario(FetchRequest)
@@ -132,7 +139,9 @@ def test_a_reader_that_is_ahead_of_its_epoch_is_told_where_it_diverged(peer):
 def test_a_node_that_is_no_replica_cannot_fetch_as_one(peer):
     topic = filled_topic(peer)
     stranger = {"replica_id": 99, "replica_state": ReplicaState(replica_id=99)}
-    peer.check(fetch_request(topic, {0: 0}, **stranger), ErrorCode.NOT_LEADER_OR_FOLLOWER)
+    hint = Difference("hint-for-replicas", "node_endpoints")
+    request = fetch_request(topic, {0: 0}, **stranger)
+    peer.check(request, ErrorCode.NOT_LEADER_OR_FOLLOWER, differs=hint)
 
 
 @scenario(FetchRequest, since=FetchRequest.MAX_VERSION)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.compat.differential.harness import scenario
+from tests.compat.differential.harness import Difference, scenario
 from tests.compat.differential.partitions import (
     absent_topic,
     append,
@@ -89,7 +89,9 @@ def test_records_without_a_timestamp_are_never_found_by_time(peer):
     topic = peer.topic()
     append(peer, topic, batch(Record(b"a", timestamp=-1)))
     peer.check(list_offsets_request(topic, {0: 0}))
-    check_special_timestamps(peer, topic)
+    if peer.version >= FIRST_VERSION_BY_SPECIAL_TIMESTAMP[-3]:
+        (answer,) = peer.call(list_offsets_request(topic, {0: -3})).topics[0].partitions
+        peer.expect(Difference("no-timestamps"), answer.offset, ours=-1, kafka=0)
 
 
 @scenario(ListOffsetsRequest)
@@ -107,10 +109,12 @@ def test_an_unknown_or_repeated_partition_fails_alone(peer):
 @scenario(ListOffsetsRequest, since=4)
 def test_the_leader_epoch_must_be_the_current_one(peer):
     topic = peer.topic()
-    for epoch, errors in [
-        (0, []),
-        (1, [ErrorCode.UNKNOWN_LEADER_EPOCH]),
-        (-2, [ErrorCode.FENCED_LEADER_EPOCH]),
-    ]:
-        partition = {"current_leader_epoch": epoch}
-        peer.check(list_offsets_request(topic, {0: -1}, partition=partition), *errors)
+
+    def latest(epoch):
+        return list_offsets_request(topic, {0: -1}, partition={"current_leader_epoch": epoch})
+
+    peer.check(latest(0))
+    peer.check(latest(1), ErrorCode.UNKNOWN_LEADER_EPOCH)
+    code = peer.call(latest(-2)).topics[0].partitions[0].error_code
+    fenced = ErrorCode.FENCED_LEADER_EPOCH
+    peer.expect(Difference("negative-epochs"), code, ours=ErrorCode.NONE, kafka=fenced)

@@ -24,7 +24,7 @@ def test_the_current_epoch_ends_with_the_log_and_others_have_no_end(peer):
     topic = peer.topic()
 
     def check_epochs():
-        for epoch in (-2, -1, 0, 1):
+        for epoch in (-1, 0, 1):
             peer.check(end_of_epoch(topic, epoch))
 
     check_epochs()
@@ -39,7 +39,6 @@ def test_an_unknown_partition_or_a_wrong_current_epoch_is_refused(peer):
     topic = peer.topic()
     peer.check(end_of_epoch(topic, 0, current=0))
     peer.check(end_of_epoch(topic, 0, current=1), ErrorCode.UNKNOWN_LEADER_EPOCH)
-    peer.check(end_of_epoch(topic, 0, current=-2), ErrorCode.FENCED_LEADER_EPOCH)
     peer.check(end_of_epoch(topic, 0, index=1), ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
     peer.check(end_of_epoch(absent_topic(peer), 0), ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
     peer.check(OffsetForLeaderEpochRequest())

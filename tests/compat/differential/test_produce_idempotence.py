@@ -1,6 +1,6 @@
 """Produce: sequences and epochs of idempotent producers."""
 
-from tests.compat.differential.harness import scenario
+from tests.compat.differential.harness import Difference, scenario
 from tests.compat.differential.partitions import delete_records_request
 from tests.support.batches import batch
 from tests.support.topics import fetch_request, produce_request
@@ -8,6 +8,7 @@ from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.produce_request import ProduceRequest
 
 OUT_OF_ORDER = ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
+RETRY = Difference("time-of-a-retry", "log_append_time_ms")
 LAST_SEQUENCE = 2**31 - 1
 
 
@@ -21,7 +22,7 @@ class Producer:
 
     def check(self, sequence, *errors, epoch=0, count=1, index=0):
         records = batch(*[b"v"] * count, producer=(self._id, epoch, sequence))
-        self._peer.check(produce_request(self._topic, {index: records}), *errors)
+        self._peer.check(produce_request(self._topic, {index: records}), *errors, differs=RETRY)
 
 
 @scenario(ProduceRequest)
