@@ -41,7 +41,8 @@ class Applier:
             self._machine.restore(snapshot.values, snapshot.end_offset)
         if self.offset == journal.commit_offset:
             return
-        for values, self.offset in journal.batches(self.offset, journal.commit_offset):
+        for values, end_offset in journal.batches(self.offset, journal.commit_offset):
+            self.offset = end_offset
             self._bytes_since_snapshot += records.HEADER_SIZE + sum(map(len, values))
             self._machine.apply(values, self.offset)
         limit = self._config().metadata_log_max_record_bytes_between_snapshots

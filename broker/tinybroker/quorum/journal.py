@@ -12,10 +12,12 @@ from tinybroker.quorum.roster import Key, Roster
 from tinybroker.quorum.snapshots import Snapshot, SnapshotFiles
 from tinybroker.storage.standalone import StandaloneLog
 from tinybroker_protocol import records
+from tinybroker_protocol.errors import KafkaError
 from tinybroker_protocol.messages.quorum_ballot import QuorumBallot
 
 _SEGMENT_BYTES = 1 << 30  # each snapshot rolls the log long before
-_READ_BYTES = 1 << 20
+FETCH_BYTES = 1 << 20
+_FLUSH_RETRY_MS = 100
 _ROSTER_KEY = b"\x00\x00\x03\xe8"  # a control record of type 1000, well clear of Kafka's
 
 
@@ -103,7 +105,7 @@ class Journal:
         return self._marks[index - 1].epoch, end
 
     def cast(self, ballot: Ballot) -> None:
-        self._store_ballot(ballot)
+        self.store_ballot(ballot)
         self.ballot = ballot
 
     def append(self, values: Sequence[bytes]) -> int:
@@ -134,13 +136,18 @@ class Journal:
         del self._marks[self._index_at(offset) + 1 :]
 
     async def flush(self) -> None:
-        await self._log.flush()
+        """Waits out a lack of space or descriptors. Any other failure stops the node."""
+        while True:
+            try:
+                return await self._log.flush()
+            except KafkaError:
+                await self._ports.clock.sleep(_FLUSH_RETRY_MS)
 
     def commit(self, offset: int) -> None:
         self.commit_offset = max(self.commit_offset, offset)
 
     def read(self, offset: int) -> bytes:
-        return self._log.read(offset, _READ_BYTES)
+        return self._log.read(offset, FETCH_BYTES)
 
     def batches(self, offset: int, end_offset: int) -> Iterator[tuple[list[bytes], int]]:
         """The values and the end offset of each batch. A roster record has no values."""
@@ -170,7 +177,7 @@ class Journal:
         self._start_from(snapshot)
         self.snapshots.delete_before(snapshot.end_offset)
 
-    def _store_ballot(self, ballot: Ballot) -> None:
+    def store_ballot(self, ballot: Ballot) -> None:
         """Durably, before anyone hears of it: a node that forgot could vote twice in an epoch."""
         message = QuorumBallot(epoch=ballot.epoch)
         if ballot.voted_for is not None:
@@ -216,7 +223,7 @@ class Journal:
         self, offset: int, end_offset: int
     ) -> Iterator[tuple[records.BatchHeader, memoryview]]:
         while offset < end_offset:
-            data, offset = self._log.read_span(offset, _READ_BYTES, end_offset)
+            data, offset = self._log.read_span(offset, FETCH_BYTES, end_offset)
             assert data, f"the metadata log has a gap at offset {offset}"
             yield from records.iter_batches(data)
 

@@ -12,7 +12,7 @@ from tinybroker_protocol.messages.quorum_snapshot import QuorumSnapshot
 
 
 class Raft:
-    """Messages may be lost, repeated and delayed. Only the journal is touched, and never flushed."""
+    """Messages may be lost, repeated and delayed. The caller flushes the journal."""
 
     def __init__(self, election: Election, journal: Journal) -> None:
         self.election = election

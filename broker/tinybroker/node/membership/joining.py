@@ -52,7 +52,7 @@ class Joiner:
         self._refusal: str | None = None
 
     async def join(self, *, found_if_all_empty: bool) -> Identity | None:
-        """None if the node is to found the cluster, all the seeds having said that they are empty."""
+        """None if this node is to found the cluster, because all the seeds are empty."""
         started_ms = self._clock.monotonic_ms()
         complain_at_ms = started_ms + _FIRST_COMPLAINT_MS
         self._ask(self._seeds)

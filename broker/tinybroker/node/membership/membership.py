@@ -70,7 +70,7 @@ class Membership:
         self._ready_at_ms = 0
 
     async def establish(self, address: Address, *, fixed_port: bool) -> Identity:
-        """`address` is where others reach this node. Only on a fixed port can it have been before."""
+        """`address` is where others reach this node; `fixed_port`, that the user chose it."""
         config = self._config()
         self._strangers.heeded = fixed_port
         static = config.controller_quorum_voters
@@ -102,7 +102,7 @@ class Membership:
         return self._quorum
 
     async def settled(self) -> None:
-        """Wait for the chance to learn that this node is in the wrong cluster, before clients come."""
+        """Before clients are served, give this node the chance to learn of a wrong cluster."""
         assert self._tenure is not None
         await self._tenure.confirmed()
         if (left_ms := self._ready_at_ms - self._ports.clock.monotonic_ms()) > 0:
@@ -192,7 +192,8 @@ class Membership:
             )
         if config.node_id not in (-1, identity.node_id):
             raise StartupError(
-                f"node.id is {config.node_id}, but {self._root!r} belongs to node {identity.node_id}"
+                f"node.id is {config.node_id},"
+                f" but {self._root!r} belongs to node {identity.node_id}"
             )
 
     def _take_lock(self) -> None:

@@ -1,0 +1,121 @@
+from itertools import product
+
+import pytest
+
+from tests.support.raft import member
+from tinybroker.controller.voters import VoterPolicy
+from tinybroker.quorum.contract import ReplicaStatus
+from tinybroker.quorum.roster import Roster
+
+NOW_MS = 100_000
+# The last contact, and the last time caught up.
+CONDITIONS = {
+    "up": (NOW_MS, NOW_MS),
+    "behind": (NOW_MS, None),
+    "down": (NOW_MS - 2000, NOW_MS - 2000),
+    "gone": (0, 0),
+}
+
+
+def roster_of(voters, observers=()):
+    voters = tuple(map(member, voters))
+    return Roster(voters + tuple(map(member, observers)), voters, 10)
+
+
+def policy(roster, conditions=None, target=3):
+    def status(node):
+        listed = roster.member(node.node_id) in (None, node)
+        condition = (conditions or {}).get(node.node_id, "up") if listed else "down"
+        live = condition in ("up", "behind")
+        return ReplicaStatus(node, roster.is_voter(node), 0, *CONDITIONS[condition], live)
+
+    return VoterPolicy(
+        roster,
+        map(status, roster.everyone),
+        leader=member(1).key,
+        target=target,
+        now_ms=NOW_MS,
+        since_ms=0,
+        caught_up_within_ms=1000,
+        replace_after_ms=10_000,
+    )
+
+
+def steps(roster, conditions=None, target=3):
+    """The voters' ids after each step, until the policy rests."""
+    taken = []
+    while (roster := policy(roster, conditions, target).next_roster()) is not None:
+        taken.append([voter.node_id for voter in roster.voters])
+        assert len(taken) < 10, "the policy never rests"
+    return taken
+
+
+def test_a_second_node_stays_an_observer():
+    assert steps(roster_of([1], [2])) == []
+
+
+def test_voters_are_promoted_once_three_have_caught_up():
+    assert steps(roster_of([1], [2, 3]), {3: "behind"}) == []
+    assert steps(roster_of([1], [2, 3])) == [[1, 2], [1, 2, 3]]
+
+
+def test_five_vote_only_on_request_and_four_never():
+    assert steps(roster_of([1, 2, 3], [4, 5])) == []
+    assert steps(roster_of([1, 2, 3], [4]), target=5) == []
+    assert steps(roster_of([1, 2, 3], [4, 5]), target=5)[-1] == [1, 2, 3, 4, 5]
+
+
+def test_a_node_without_the_controller_role_never_votes():
+    assert steps(roster_of([1], [2]).with_member(member(3)._replace(may_vote=False))) == []
+
+
+def test_a_promotion_that_loses_its_third_node_is_undone():
+    assert steps(roster_of([1, 2], [3]), {3: "down"}) == [[1]]
+
+
+def test_a_dead_voter_is_replaced_only_when_it_stays_dead_and_another_is_ready():
+    assert steps(roster_of([1, 2, 3], [4]), {3: "down"}) == []
+    assert steps(roster_of([1, 2, 3]), {3: "gone"}) == []
+    assert steps(roster_of([1, 2, 3], [4]), {3: "gone"}) == [[1, 2], [1, 2, 4]]
+
+
+def test_a_wiped_voter_is_replaced_by_its_new_directory_once_that_has_caught_up():
+    roster = roster_of([1, 2, 3]).with_member(member(3, disk=1))
+    assert steps(roster, {3: "behind"}) == []
+    assert steps(roster) == [[1, 2], [1, 2, 3]]
+
+
+def test_a_removed_voter_goes_after_its_heir_has_come():
+    assert steps(roster_of([1, 2, 3], [4]).without_member(3)) == [[1, 2, 3, 4], [1, 2, 4]]
+    assert steps(roster_of([1], [2]).without_member(1)) == [[1, 2], [2]]
+
+
+def test_three_voters_that_lose_one_for_good_shrink_to_one():
+    assert steps(roster_of([1, 2, 3]).without_member(3)) == [[1, 2], [1]]
+
+
+@pytest.mark.parametrize(
+    ("roster", "conditions", "node_id", "obstacle"),
+    [
+        (roster_of([1]), {}, 1, "the only voter"),
+        (roster_of([1], [2]), {2: "behind"}, 1, "the only voter"),
+        (roster_of([1, 2, 3]), {2: "down"}, 3, "no majority, as node 2 is down"),
+    ],
+)
+def test_a_removal_that_would_break_the_quorum_is_refused(roster, conditions, node_id, obstacle):
+    assert obstacle in policy(roster, conditions).obstacle_to_removing(node_id)
+
+
+def test_from_any_state_an_allowed_removal_ends_with_an_odd_number_of_voters_and_a_majority():
+    for count, *states in product(range(1, 6), *[CONDITIONS] * 4):
+        conditions = dict(enumerate(states, 2))
+        live = {1, *(node for node, state in conditions.items() if state in ("up", "behind"))}
+        voters = range(1, count + 1)
+        roster = roster_of(voters, range(count + 1, 6))
+        for removed in range(1, 7):
+            has_leader = 2 * len(live.intersection(voters)) > count
+            if has_leader and not policy(roster, conditions).obstacle_to_removing(removed):
+                history = [list(voters), *steps(roster.without_member(removed), conditions)]
+                assert all(2 * len(live.intersection(ids)) > len(ids) for ids in history)
+                assert len(history[-1]) in (1, 3), (count, conditions, removed)
+                assert removed not in history[-1]
