@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
+BENCH := .cache/bench
 PYTEST := $(BIN)/python -m pytest
 
 .PHONY: serve test test-all lint demo bench lock clean
@@ -21,12 +22,19 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The benchmarks run on an installed wheel, since an editable install is never compiled.
+bench: $(UV)
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python $(BENCH)
+	$(UV) pip install --quiet --python $(BENCH)/bin/python --requirement requirements.lock
+	$(UV) pip install --quiet --python $(BENCH)/bin/python --compile-bytecode --no-deps --reinstall .
+	$(BENCH)/bin/python -m benchmarks $(ARGS)
+
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--extra spark --group dev pyproject.toml --output-file requirements.lock
 
 clean:
-	rm -rf .venv build dist
+	rm -rf .venv .cache build dist
 
 $(UV):
 	$(PYTHON) -m venv .venv

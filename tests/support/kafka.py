@@ -4,12 +4,11 @@ import base64
 import uuid
 from pathlib import Path
 
-from tinybroker_protocol.messages.metadata_request import MetadataRequest
-
 from tests.support.processes import Process, free_ports, run
 from tests.support.programs import QUICK_JVM_FLAGS, java_command
 from tests.support.server import setting_text
 from tests.support.wire import Connection
+from tinybroker_protocol.messages.metadata_request import MetadataRequest
 
 # What Kafka's own start script passes; a fair benchmark uses these.
 PRODUCTION_JVM_FLAGS = (
@@ -71,14 +70,14 @@ class Kafka:
         """Start every node and, with `wait`, return when each of them knows all the others."""
         if not self._formatted:
             self.format()
-        command = java_command("kafka.Kafka", jvm_flags=self._jvm_flags)
-        self.processes = [
-            Process([*command, self._properties_path(n)], self._directory / f"node-{n}.log")
-            for n in self._node_ids
-        ]
+        self.processes = [self._launch(node_id) for node_id in self._node_ids]
         if wait:
             self.wait_until_ready()
         return self
+
+    def start_node(self, node_id):
+        """Start a node again after its process has ended."""
+        self.processes[node_id - 1] = self._launch(node_id)
 
     def wait_until_ready(self):
         try:
@@ -91,6 +90,11 @@ class Kafka:
     def kill(self):
         for process in self.processes:
             process.kill()
+
+    def _launch(self, node_id):
+        command = java_command("kafka.Kafka", jvm_flags=self._jvm_flags)
+        log_path = self._directory / f"node-{node_id}.log"
+        return Process([*command, self._properties_path(node_id)], log_path)
 
     def _knows_all(self, node_id):
         try:

@@ -20,8 +20,8 @@ def wire(services: Services, node_id: int, cluster_id: str) -> None:
         metadata, holds_topics=lambda: bool(metadata.image.topics)
     )
     services.enrolment = Enrolment(quorum, config, tasks)
-    active = ActiveController(node_id, ports, tasks, dialer, quorum, metadata)
-    link = ControllerLink(node_id, ports.clock, tasks, dialer, quorum, metadata, active)
+    active = ActiveController(dialer, quorum, metadata, services.enrolment)
+    link = ControllerLink(dialer, quorum, metadata, active)
     services.active_controller, services.controller = active, link
     services.topics = TopicCreator(link, metadata, tasks, ports.clock)
     services.replicas = Replicas(node_id, ports, tasks, dialer, services.store, metadata, link.call)

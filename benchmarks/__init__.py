@@ -1,0 +1,1 @@
+"""Speed and memory, beside Apache Kafka in the same run. See docs/performance.md."""
