@@ -63,7 +63,9 @@ class Replica:
         )
         self.store = LogStore(ports, self.tasks, lambda: self.config)
         self.store.open()
-        topic_config = TopicConfig.resolve(self.config, topic_settings or {})
+        topic_config = TopicConfig.resolve(
+            self.config, {"retention.ms": "-1", **(topic_settings or {})}
+        )
         self.log = self.store.get_or_create("bare", TOPIC_ID, 0, topic_config, new=True)
         self.sessions = Sessions(ports, lambda: self.config, self._find, lambda node: node > 0)
         self.leader = self._fetcher = None
@@ -140,6 +142,8 @@ class _Channel:
 
     async def call(self, request, timeout_ms, version):
         await asyncio.sleep(0)
+        if not isinstance(request, FetchRequest):
+            return None
         answer = self._replica.serve(request)
         return await asyncio.shield(answer.response) if isinstance(answer, LongPoll) else answer
 

@@ -107,11 +107,13 @@ class Reading:
         known = (log.high_watermark, log.last_stable_offset, log.log_start_offset)
         return None if known == self._told else 0
 
-    def answer(self, max_bytes: int, *, at_least_one: bool) -> PartitionData:
-        """Call this in the same turn as `look`."""
+    def answer(self, max_bytes: int, *, at_least_one: bool) -> PartitionData | None:
+        """Call this in the same turn as `look`. None: no records fit, and nothing else is new."""
         if not self.error:
+            told = self._told
             try:
-                return self._read(max_bytes, at_least_one)
+                answer = self._read(max_bytes, at_least_one)
+                return answer if answer.records or self._diverging or told != self._told else None
             except KafkaError as error:
                 self.error = error.code
         self._told = None

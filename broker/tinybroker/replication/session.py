@@ -88,6 +88,8 @@ class Session:
         first = True
         for reading in list(self._changed):
             answer = reading.answer(max_bytes, at_least_one=first)
+            if answer is None:
+                continue
             if answer.records:
                 max_bytes -= len(answer.records)
                 first = False
