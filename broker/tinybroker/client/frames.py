@@ -58,7 +58,7 @@ class FrameReader:
         (size,) = SIZE.unpack_from(partial)
         if not 0 <= size <= self.max_bytes:
             raise FrameSizeError(size, self.max_bytes)
-        missing = _PREFIX + size - len(partial)
+        missing: int = _PREFIX + size - len(partial)
         partial += view[used : used + missing]
         if len(partial) < _PREFIX + size:
             return len(view)
