@@ -160,7 +160,7 @@ class _Plan:
         spare = [broker for broker in pool if broker.id not in seat.target]
         if not spare:
             return False
-        racks = self._racks(without(seat.target, (old,)))
+        racks = self._racks(tuple(node for node in seat.target if node != old))
         best = min(spare, key=lambda b: (b.rack is not None and b.rack in racks, self._load[b.id]))
         self._replace(seat, old, best.id)
         return True
