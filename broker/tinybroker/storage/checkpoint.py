@@ -5,7 +5,7 @@ from threading import Lock
 
 from tinybroker.ports.disk import Disk
 from tinybroker.storage.files import read_file, seal, unseal, write_atomically
-from tinybroker.storage.log import Marks
+from tinybroker.storage.readable_log import Marks
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +49,8 @@ class Checkpoint:
 
     def is_ahead_of(self, key: LogKey, marks: Marks) -> bool:
         """Whether the file claims, or may come to claim, more of a log than `marks` do."""
+        if self._begun > self._done + 1:
+            return True
         for entries in (self.durable, self._latest):
             claimed = entries.get(key, Marks())
             if any(old > new for old, new in zip(claimed[:3], marks[:3], strict=True)):

@@ -12,11 +12,13 @@ from tinybroker.ports.disk import Buffer
 from tinybroker.ports.signal import Signal
 from tinybroker.storage.compaction import BYTES_PER_KEY, Compaction, Source, horizon_has_passed
 from tinybroker.storage.files import remove_file, sync_file, write_from
-from tinybroker.storage.log import Log, guarded
+from tinybroker.storage.log import Log
+from tinybroker.storage.readable_log import guarded
 from tinybroker.storage.recovery import complete_swap, swap_path
 from tinybroker.storage.retention import age_ms
 from tinybroker.storage.scanning import Damage, scan_batches
-from tinybroker.storage.segment import MAX_RELATIVE_OFFSET, Boundary, Segment
+from tinybroker.storage.segment import MAX_RELATIVE_OFFSET, Segment
+from tinybroker.storage.segment_file import Boundary
 from tinybroker.storage.segments import Unrecoverable
 from tinybroker.storage.volume import unless_short
 from tinybroker_protocol.errors import KafkaError
@@ -144,11 +146,9 @@ class _Round:
     async def _compact(self) -> None:
         log, compaction = self._log, self._compaction
         end_offset = log.segments.all[len(self._segments)].base_offset
-        # Recovery takes a gap between segments above the recovery point for lost writes.
-        if log.flushed_offset < end_offset:
+        if log.flushed_offset < end_offset:  # else a flushed value could give way to a lost one
             await log.flush()
-        await log.keeper.checkpoint()
-        self._check()
+            self._check()
         compaction.end_offset = start_offset = max(log.cleaned_offset, log.log_start_offset)
         for segment in self._segments[log.segments.number_at(start_offset) :]:
             start = log.segments.indexed(segment).find(start_offset)
@@ -159,8 +159,7 @@ class _Round:
             compaction.end_offset = end_offset
         del self._segments[log.segments.number_at(compaction.end_offset - 1) + 1 :]
         for segment in self._segments:
-            if log.segments.described(segment).size:
-                compaction.last_offset = segment.next_offset
+            log.segments.described(segment)
         while self._segments:
             await self._rewrite(self._next_group())
         log.cleaned_offset = compaction.end_offset
@@ -187,6 +186,7 @@ class _Round:
         result = Segment(log.volume, log.path, group[0].base_offset)
         result.written_ms = max(segment.written_ms for segment in group)
         path = result.path + ".cleaned"
+        self._compaction.last_offset = group[-1].next_offset
         try:
             write_from(disk, path, 0, [b""])
             for segment in group:

@@ -56,7 +56,7 @@ class Compaction:
         self.end_offset = 0
         """The offset after the last batch that was learnt. Later batches are left alone."""
         self.last_offset = 0
-        """The offset after the last batch of the round, which is kept even when empty."""
+        """Where the segment being written ends. Its last batch stays, so no gap follows it."""
         self.next_horizon_ms = -1
         self._clock = clock
         self._max_keys = max_keys
@@ -122,7 +122,7 @@ class Compaction:
         return rebuild_batch(batch, kept, delete_horizon=horizon_ms)
 
     def _must_stay(self, header: BatchHeader) -> bool:
-        """A header stays if it carries the end of the round, or a producer's sequence or epoch."""
+        """A header stays if it carries a segment's end, or a producer's sequence or epoch."""
         if header.next_offset == self.last_offset:
             return True
         if header.producer_id not in self._producers:

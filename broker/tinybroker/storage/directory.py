@@ -26,8 +26,9 @@ from tinybroker.storage.folders import (
     folder_names,
     parse_folder_name,
 )
-from tinybroker.storage.log import Log, Marks
+from tinybroker.storage.log import Log
 from tinybroker.storage.open_files import OpenFiles
+from tinybroker.storage.readable_log import Marks
 from tinybroker.storage.volume import Volume
 
 logger = logging.getLogger(__name__)
@@ -113,8 +114,6 @@ class Directory:
             if log is None or log.log_end_offset < marks.high_watermark:
                 self.intact = False
         self._loading = False
-        if any(self._checkpoint.is_ahead_of(key, log.marks) for key, log in self.logs.items()):
-            self._write_checkpoint()
 
     def add(self, topic: str, topic_id: bytes, index: int, config: TopicConfig) -> Log:
         names = folder_names(topic, topic_id, index)
@@ -161,13 +160,12 @@ class Directory:
             self._lock.close()
             self._lock = None
 
-    def create_folder(self, log: Log) -> list[str]:
+    def create_folder(self, log: Log) -> None:
         self.lower_checkpoint(log)  # it may still describe a replica that was here before
         path, content = f"{log.path}/{METADATA_FILE}", encode_metadata(log.topic_id)
         self._disk.make_dirs(log.path)
         if read_file(self._disk, path) != content:
             write_from(self._disk, path, 0, [content])
-        return [path]
 
     def lower_checkpoint(self, log: Log) -> None:
         if self._checkpoint.is_ahead_of((log.topic_id, log.index), log.marks):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tinybroker.ports.disk import Disk
 from tinybroker.ports.signal import Signal
 from tinybroker.storage.files import parent_of
+from tinybroker.storage.folders import METADATA_FILE
 from tinybroker.storage.volume import Volume
 from tinybroker_protocol.errors import KafkaError
 
@@ -58,6 +59,14 @@ class Flusher:
                 await self._flush_once()
             log.check_usable()
 
+    def sync_names(self) -> None:
+        """Make the log's directory, and the names in it, durable now. This blocks."""
+        path = self._log.path
+        try:
+            _sync(self._volume.disk, [f"{path}/{METADATA_FILE}"], [path, parent_of(path)])
+        except _SyncFailed as failure:
+            raise self._volume.refusal(failure.error, fatal=True) from None
+
     def start(self) -> None:
         """Flush all that has been appended, in the background."""
         self._wanted_offset = self._log.log_end_offset
@@ -99,6 +108,7 @@ class Flusher:
         files = [*(segment.path for segment in segments), *self.small_files]
         folders = [log.path] if self.has_new_names else []
         if self.folder_is_new:
+            files.append(f"{log.path}/{METADATA_FILE}")
             folders.append(parent_of(log.path))
         before = self.small_files, self.has_new_names, self.folder_is_new
         self.small_files, self.has_new_names, self.folder_is_new = {}, False, False

@@ -1,26 +1,24 @@
-"""One partition's log on this node."""
+"""One partition's log on this node: appending to it, rolling it and cutting it at either end."""
 
-import logging
 from collections.abc import Callable
-from functools import wraps
-from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
+from typing import Protocol
 
 from tinybroker.config.topic import TopicConfig
 from tinybroker.ports.disk import Buffer
-from tinybroker.storage import lookup
 from tinybroker.storage.epochs import Epochs
 from tinybroker.storage.files import remove_file, seal, write_atomically
 from tinybroker.storage.flusher import NEVER_MS, Flusher
-from tinybroker.storage.lookup import TimedOffset
 from tinybroker.storage.producers import Appended, Producers
+from tinybroker.storage.readable_log import Marks, ReadableLog, guarded
 from tinybroker.storage.recovery import EPOCHS_FILE, START_FILE, recover
 from tinybroker.storage.scanning import Damage
 from tinybroker.storage.segment import Segment
-from tinybroker.storage.segments import Segments, Unrecoverable
+from tinybroker.storage.segments import Unrecoverable
 from tinybroker.storage.volume import Volume, unless_short
 from tinybroker_protocol.errors import ErrorCode, KafkaError
 from tinybroker_protocol.records import (
     CONTROL,
+    HEADER,
     HEADER_SIZE,
     BatchHeader,
     ValidBatch,
@@ -29,12 +27,6 @@ from tinybroker_protocol.records import (
     read_header,
     read_marker,
 )
-from tinybroker_protocol.records import HEADER as _HEADER
-
-logger = logging.getLogger(__name__)
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # After a kill, recovery scans at most this much of a log, and memory holds only its index entries.
 SAVE_INTERVAL_BYTES = 8 * 1024 * 1024
@@ -43,48 +35,21 @@ _NOT_WORTH_SAVING_BYTES = 4096
 _WORTH_SYNCING_BYTES = 1024 * 1024
 
 
-class Marks(NamedTuple):
-    """What is checkpointed of a log. An older checkpoint is safe unless the log was truncated."""
-
-    recovery_point: int = 0
-    high_watermark: int = 0
-    cleaned_offset: int = 0
-    delete_horizon_ms: int = -1
-
-
 class Keeper(Protocol):
     """The owner of a log's directory and of its checkpoint."""
 
-    def create_folder(self, log: "Log") -> list[str]:
-        """Make the directory. Returns the files in it that the first flush must sync."""
+    def create_folder(self, log: "Log") -> None:
+        """Make the directory, unless it is there. No checkpoint may be ahead of it afterwards."""
 
     def lower_checkpoint(self, log: "Log") -> None:
         """Make sure that no durable checkpoint is ahead of `log.marks`."""
-
-    async def checkpoint(self) -> None:
-        """Make the marks durable as they are now."""
 
     def flushed(self, log: "Log") -> None: ...
 
     def went_offline(self, log: "Log") -> None: ...
 
 
-def guarded(method: "Callable[Concatenate[Log, P], T]") -> "Callable[Concatenate[Log, P], T]":
-    """Refuse calls on a log that is offline, and turn trouble with the disk into `KafkaError`."""
-
-    @wraps(method)
-    def call(log: "Log", /, *arguments: P.args, **options: P.kwargs) -> T:
-        if log.error is not None:
-            log.check_usable()
-        try:
-            return method(log, *arguments, **options)
-        except (OSError, Damage, Unrecoverable) as error:
-            raise log.refusal(error) from None
-
-    return call
-
-
-class Log:
+class Log(ReadableLog):
     """Its methods run on the loop. They fail with `KafkaError` only."""
 
     def __init__(
@@ -99,29 +64,19 @@ class Log:
         index: int = 0,
     ) -> None:
         """An empty log. Its directory and files are made by the first write."""
-        self.volume = volume
-        self.path = path
+        super().__init__(volume, path)
         self.config = config
         self.topic = topic
         self.topic_id = topic_id
         self.index = index
-        self.error: str | None = None
-        self.log_start_offset = self.log_end_offset = 0
-        self.high_watermark = self.flushed_offset = 0
-        self.cleaned_offset = 0  # everything below has been compacted
-        self.delete_horizon_ms = -1  # when the next tombstone or marker below that may go
         self.truncations = 0
         self.on_settled: Callable[[], None] | None = None
         self.on_start_moved: Callable[[], None] | None = None
-        self.segments = Segments(volume, path)
-        self.epochs = Epochs()
-        self.producers = Producers()
         self._active = self.segments.all[0]
-        self.keeper = keeper
+        self._keeper = keeper
         self._flusher = Flusher(self, volume)
         self._wall_ms = volume.clock.wall_ms
         self._has_folder = self._has_active_file = False
-        self._reported_damage = ""
 
     def recover(self, marks: Marks, *, same_boot: bool) -> None:
         """Load what the directory holds. Damage sets `error`; `OSError` is the caller's."""
@@ -136,24 +91,16 @@ class Log:
             self.close(str(damage))
             return
         self._activate(self.segments.all[-1])
-        # A run that was killed may have left names that are not durable yet.
-        self._has_folder = marks.recovery_point > 0
         self.log_end_offset = self._active.next_offset
         if start_offset > self.log_end_offset:
             self._drop_everything(start_offset)
         else:
             self._lower_marks(self.log_end_offset)
             self._move_start(start_offset)
-
-    @property
-    def marks(self) -> Marks:
-        return Marks(
-            self.flushed_offset, self.high_watermark, self.cleaned_offset, self.delete_horizon_ms
-        )
-
-    @property
-    def size(self) -> int:
-        return sum(segment.size for segment in self.segments.all)
+            # Otherwise the folder's name may not be durable, or the checkpoint may be ahead.
+            self._has_folder = marks.recovery_point > 0 and marks == self.marks
+            if self._active.size - self._active.saved_size >= _WORTH_SYNCING_BYTES:
+                self._save()
 
     @property
     def settled_offset(self) -> int:
@@ -161,22 +108,11 @@ class Log:
         offset = self._flusher.unsettled_offset
         return self.log_end_offset if offset is None else offset
 
-    @property
-    def last_stable_offset(self) -> int:
-        return max(self.producers.stable_offset(self.high_watermark), self.log_start_offset)
-
-    @property
-    def last_batch_epoch(self) -> int:
-        return self.epochs.epoch_at(self.log_end_offset - 1)
-
     def assign_epoch(self, epoch: int) -> int:
         """Begin a leader epoch at the log end. Returns the offset at which it starts."""
         return self.epochs.assign(epoch, self.log_end_offset)
 
-    def end_offset_for_epoch(self, epoch: int) -> tuple[int, int]:
-        return self.epochs.end_of(epoch, self.log_start_offset, self.log_end_offset)
-
-    def append(
+    def append(  # noqa: C901 (the hot path, where each further call costs throughput)
         self,
         batch: ValidBatch | Buffer,
         leader_epoch: int,
@@ -200,7 +136,7 @@ class Log:
         has_producer, marker = header.producer_id >= 0, None
         if has_producer:
             if header.attributes & CONTROL:
-                marker = read_marker(_HEADER.pack(*header) + body)
+                marker = read_marker(HEADER.pack(*header) + body)
             if marker is not None:
                 self.producers.check_marker(header, marker, transaction_version)
             elif original := self.producers.check_data(header, from_client, transaction_version):
@@ -208,7 +144,7 @@ class Log:
 
         base_offset, segment = self.log_end_offset, self._active
         end_offset = base_offset + header.last_offset_delta + 1
-        head = _HEADER.pack(base_offset, header.length, leader_epoch, *header[3:])
+        head = HEADER.pack(base_offset, header.length, leader_epoch, *header[3:])
         try:
             if segment.must_roll(config, size, timestamp, end_offset):
                 segment = self._roll()
@@ -272,46 +208,6 @@ class Log:
             run.append((header, batch))
             end += size
         self._write_run(view[start:end], run)
-
-    def read(
-        self, offset: int, max_bytes: int, end_offset: int | None = None, at_least_one: bool = True
-    ) -> bytes:
-        return self.read_span(offset, max_bytes, end_offset, at_least_one)[0]
-
-    @guarded
-    def read_span(
-        self, offset: int, max_bytes: int, end_offset: int | None = None, at_least_one: bool = True
-    ) -> tuple[bytes, int]:
-        """Whole batches of one segment, all below `end_offset`, and the offset after them."""
-        if not self.log_start_offset <= offset <= self.log_end_offset:
-            raise KafkaError(
-                ErrorCode.OFFSET_OUT_OF_RANGE,
-                f"Offset {offset} is not in the log, which runs from {self.log_start_offset} "
-                f"to {self.log_end_offset}",
-            )
-        if end_offset is None:
-            end_offset = self.log_end_offset
-        if offset >= end_offset:
-            return b"", offset
-        return lookup.read_span(self.segments, offset, max_bytes, end_offset, at_least_one)
-
-    @guarded
-    def bytes_between(self, offset: int, end_offset: int) -> int:
-        return lookup.bytes_between(self.segments, offset, end_offset) if offset < end_offset else 0
-
-    @guarded
-    def aborted_transactions(self, start_offset: int, end_offset: int) -> list[tuple[int, int]]:
-        """The producer id and first offset of each aborted transaction that overlaps the range."""
-        aborts = self.segments.aborts(start_offset, end_offset)
-        return [(abort.producer_id, abort.first_offset) for abort in aborts]
-
-    @guarded
-    def offset_for_time(self, timestamp: int) -> TimedOffset | None:
-        return lookup.offset_for_time(self.segments, self.log_start_offset, timestamp)
-
-    @guarded
-    def max_timestamp(self) -> TimedOffset | None:
-        return lookup.max_timestamp(self.segments, self.log_start_offset)
 
     @guarded
     def truncate_to(self, offset: int) -> None:
@@ -395,29 +291,10 @@ class Log:
 
     def mark_flushed(self, offset: int) -> None:
         self.flushed_offset = offset
-        self.keeper.flushed(self)
+        self._keeper.flushed(self)
 
-    def close(self, reason: str) -> None:
-        """Refuse every further call. Nothing is written."""
-        self.error = self.error or reason
-
-    def check_usable(self) -> None:
-        if self.error is not None:
-            raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, self.error)
-
-    def refusal(self, error: OSError | Damage | Unrecoverable) -> KafkaError:
-        """Report trouble with this log's files, and return the answer for the caller."""
-        if isinstance(error, OSError):
-            return self.volume.refusal(error)
-        message = str(error)
-        if isinstance(error, Unrecoverable):
-            self.close(message)
-            self.keeper.went_offline(self)
-            return KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, message)
-        if message != self._reported_damage:
-            self._reported_damage = message
-            logger.error("%s", message)
-        return KafkaError(ErrorCode.CORRUPT_MESSAGE, message)
+    def _went_offline(self) -> None:
+        self._keeper.went_offline(self)
 
     def _write_run(self, data: memoryview, batches: list[tuple[BatchHeader, memoryview]]) -> None:
         if not self._has_active_file:
@@ -485,7 +362,7 @@ class Log:
 
     def _create_active_file(self) -> None:
         if not self._has_folder:
-            self._flusher.small_files.update(dict.fromkeys(self.keeper.create_folder(self)))
+            self._keeper.create_folder(self)
             self._flusher.folder_is_new = self._has_folder = True
         self.volume.files.get(self._active.path, create=True)
         self._flusher.has_new_names = self._has_active_file = True
@@ -510,14 +387,14 @@ class Log:
 
     def _begin_truncation(self, offset: int) -> None:
         """What can fail for want of space, done while the log is still whole."""
-        high_watermark = self.high_watermark
+        marks = self.marks
         self.truncations += 1
         self._lower_marks(offset)
         try:
-            self.keeper.lower_checkpoint(self)
+            self._keeper.lower_checkpoint(self)
             remove_file(self.volume.disk, f"{self.path}/{EPOCHS_FILE}")
         except OSError:
-            self.high_watermark = high_watermark
+            self.flushed_offset, self.high_watermark, self.cleaned_offset = marks[:3]
             raise
         self.epochs.saved = False
         if (self._flusher.unsettled_offset or 0) >= offset:
@@ -530,9 +407,10 @@ class Log:
         self._begin_truncation(0)
         try:
             segments.snapshots.remove(0)
-            remove_file(disk, f"{self.path}/{START_FILE}")
             for segment in reversed(segments.all):
                 segment.remove()
+            if offset < self.log_start_offset:
+                remove_file(disk, f"{self.path}/{START_FILE}")
             disk.sync_dir(self.path)
         except OSError as error:
             raise self.volume.refusal(error, fatal=True) from None
@@ -542,7 +420,8 @@ class Log:
         self._activate(segments.all[0])
         self._has_active_file = False
         self._create_active_file()
-        disk.sync_dir(self.path)
+        self._flusher.sync_names()
+        self.flushed_offset = offset
 
     def _rebase(self, base_offset: int) -> None:
         """Let an empty log take a batch that begins below its start."""

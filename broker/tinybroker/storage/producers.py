@@ -83,8 +83,9 @@ class Producers:
         producer = self.by_id.get(header.producer_id)
         epoch, sequence = header.producer_epoch, header.base_sequence
         if producer is None:
-            if from_client and transaction_version >= 2 and sequence != 0:
-                raise out_of_order(header, 0)
+            must_start_at_zero = transaction_version >= 2 and header.attributes & TRANSACTIONAL
+            if from_client and must_start_at_zero and sequence != 0:
+                raise _out_of_order(header, 0)
             return None
         if epoch < producer.epoch:
             raise _fenced(header, producer)
@@ -92,13 +93,13 @@ class Producers:
             expected = (producer.last_sequence + 1) & SEQUENCE_MASK
             if epoch != producer.epoch:
                 if sequence != 0:
-                    raise out_of_order(header, 0)
+                    raise _out_of_order(header, 0)
             elif sequence != expected:
                 for last_sequence, appended in producer.batches:
                     same_size = appended[1] - appended[0] == header.last_offset_delta + 1
                     if same_size and last_sequence == header.last_sequence:
                         return appended
-                raise out_of_order(header, expected)
+                raise _out_of_order(header, expected)
         if producer.transaction_start >= 0 and not header.attributes & TRANSACTIONAL:
             raise KafkaError(
                 ErrorCode.INVALID_TXN_STATE,
@@ -199,7 +200,7 @@ class Producers:
             self.completed.popleft()
 
 
-def out_of_order(header: BatchHeader, expected: int) -> KafkaError:
+def _out_of_order(header: BatchHeader, expected: int) -> KafkaError:
     return KafkaError(
         ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER,
         f"Producer {header.producer_id} (epoch {header.producer_epoch}) sent sequence number "

@@ -5,12 +5,12 @@ import re
 from typing import NamedTuple
 
 from tinybroker.storage.epochs import NO_EPOCH, Epochs
-from tinybroker.storage.files import read_file, remove_file, unseal
+from tinybroker.storage.files import read_file, unseal
 from tinybroker.storage.producers import Producers
 from tinybroker.storage.scanning import Damage
 from tinybroker.storage.segment import Segment, file_stem
 from tinybroker.storage.segments import Segments, Unrecoverable
-from tinybroker.storage.volume import Volume
+from tinybroker.storage.volume import Volume, unless_short
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,8 @@ def recover(
     folder = segments.folder
     _list_files(volume, segments)
     start_offset = int(unseal(read_file(volume.disk, f"{folder}/{START_FILE}")) or 0)
-    if not same_boot and segments.snapshots.remove(recovery_point + 1):
+    trusted_offset = max(recovery_point, segments.all[0].base_offset)
+    if not same_boot and segments.snapshots.remove(trusted_offset + 1):
         volume.disk.sync_dir(folder)
 
     first, file_sizes = _skip_summarised(volume, segments, recovery_point, same_boot)
@@ -61,6 +62,10 @@ def recover(
                 raise
             _cut_tail(volume, segments, number, damage)
             break
+        if following:
+            with unless_short():
+                segments.snapshots.write(segment.next_offset, producers)
+                segment.save()
 
     last = segments.all[-1]
     if max(last.next_offset, start_offset) < recovery_point:
@@ -167,7 +172,6 @@ def _cut_tail(volume: Volume, segments: Segments, number: int, damage: Damage) -
         damage.reason,
     )
     segments.snapshots.remove(damage.offset + 1)
-    remove_file(volume.disk, f"{segments.folder}/{EPOCHS_FILE}")
     while len(segments.all) > number + 1:
         segments.all.pop().remove()
     volume.disk.sync_dir(segments.folder)

@@ -3,7 +3,8 @@
 import logging
 
 from tinybroker.ports.clock import Clock
-from tinybroker.storage.log import Log, guarded
+from tinybroker.storage.log import Log
+from tinybroker.storage.readable_log import guarded
 from tinybroker.storage.segment import Segment
 
 logger = logging.getLogger(__name__)

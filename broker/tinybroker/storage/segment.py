@@ -4,25 +4,22 @@ The summary says what the first so many bytes of the file hold, and has the inde
 With it a segment opens without a scan, and a lost, torn or stale index is noticed and rebuilt.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
 from tinybroker.config.topic import TopicConfig
-from tinybroker.ports.disk import Buffer
 from tinybroker.storage.files import read_file, remove_file, seal, unseal, write_atomically
 from tinybroker.storage.index import Index
-from tinybroker.storage.scanning import Damage, scan_batches, scan_extents
+from tinybroker.storage.segment_file import OFFSET_ENTRY, Boundary, SegmentFile
 from tinybroker.storage.volume import Volume
 from tinybroker_protocol.records import BatchHeader
 
 MAX_RELATIVE_OFFSET = 2**31 - 1
 
-_OFFSET_ENTRY = Struct(">ii")  # a batch's last offset (relative), its position
 _TIME_ENTRY = Struct(">qi")  # the highest timestamp so far, its batch's last offset (relative)
 _ABORT_ENTRY = Struct(">hqqqq")  # version, then the fields of Abort
 _MARKER_COLUMN = 3
-_MAX_REMEMBERED_BOUNDARIES = 16
 _SLOW_TO_REMOVE_BYTES = 1024 * 1024
 
 
@@ -33,32 +30,19 @@ class Abort(NamedTuple):
     last_stable_offset: int
 
 
-class Boundary(NamedTuple):
-    """A place between two batches, with the offset after the first of them."""
-
-    position: int
-    offset: int
-
-
 def file_stem(folder: str, offset: int) -> str:
     return f"{folder}/{offset:020d}"
 
 
-class Segment:
+class Segment(SegmentFile):
     """Apart from `size`, its attributes hold only once it is `described`."""
 
     __slots__ = (
         "_aborts",
-        "_boundaries",
-        "_checked",
-        "_fresh_from",
         "_indexed_position",
         "_indexed_timestamp",
-        "_offsets",
         "_summary_path",
         "_times",
-        "_volume",
-        "base_offset",
         "described",
         "first_timestamp",
         "indexes_checked",
@@ -66,39 +50,29 @@ class Segment:
         "last_epoch",
         "max_timestamp",
         "max_timestamp_offset",
-        "next_offset",
-        "path",
         "saved_size",
-        "size",
         "written_ms",
     )
 
     def __init__(self, volume: Volume, folder: str, base_offset: int, size: int | None = None):
         """An empty segment or, given its size, one that was found on disk."""
         stem = file_stem(folder, base_offset)
-        self._volume = volume
+        super().__init__(volume, stem, base_offset, size or 0)
         self._summary_path = stem + ".summary"
-        self._offsets = Index(volume, stem + ".index", _OFFSET_ENTRY)
         self._times = Index(volume, stem + ".timeindex", _TIME_ENTRY)
         self._aborts = Index(volume, stem + ".txnindex", _ABORT_ENTRY)
-        self.path = stem + ".log"
-        self.base_offset = base_offset
         self.jitter_ms = 0
         self.written_ms = 0
         self.forget()
         self.described = self.indexes_checked = size is None
         self.size = size or 0
-        # Bytes from `_fresh_from` on were written in this run, and those in `_checked` have had
-        # their CRCs checked in it. All others are checked when they are read.
-        self._fresh_from = self.size
-        self._checked = range(0)
 
     def forget(self) -> None:
         """Describe no bytes at all, so that the batches can be noted anew."""
         self.size = self.saved_size = self._indexed_position = 0
         self.next_offset = self.max_timestamp_offset = self.base_offset
         self.first_timestamp = self.max_timestamp = self._indexed_timestamp = self.last_epoch = -1
-        self._boundaries: dict[int, Boundary] = {}
+        self._boundaries.clear()
         for index in self._indexes:
             index.adopt(0, 0)
         self.described = self.indexes_checked = True
@@ -114,7 +88,7 @@ class Segment:
     @property
     def index_bytes(self) -> int:
         """The size of the fuller of the two indexes that `segment.index.bytes` limits."""
-        return max(self._offsets.count * _OFFSET_ENTRY.size, self._times.count * _TIME_ENTRY.size)
+        return max(self._offsets.count * OFFSET_ENTRY.size, self._times.count * _TIME_ENTRY.size)
 
     @property
     def has_aborts(self) -> bool:
@@ -134,23 +108,9 @@ class Segment:
         return (
             timestamp - self.first_timestamp > max_span_ms - self.jitter_ms
             or next_offset - self.base_offset > MAX_RELATIVE_OFFSET
-            or (
-                self._offsets.count * _TIME_ENTRY.size >= config.segment_index_bytes - 12
-                and self.index_bytes + _TIME_ENTRY.size > config.segment_index_bytes
-            )
+            or (self._offsets.count + 1) * OFFSET_ENTRY.size > config.segment_index_bytes
+            or (self._times.count + 1) * _TIME_ENTRY.size > config.segment_index_bytes
         )
-
-    def write(self, buffers: Sequence[Buffer]) -> None:
-        """Add bytes, whose batches must then be noted. After a failure the file is as it was."""
-        file = self._volume.files.get(self.path)
-        try:
-            file.write(self.size, buffers)
-        except OSError:
-            try:
-                file.truncate(self.size)
-            except OSError as error:
-                self._volume.refusal(error, fatal=True)
-            raise
 
     def note(self, size: int, next_offset: int, timestamp: int, epoch: int, interval: int) -> None:
         """Account for the batch at the end. `interval` is the bytes between index entries."""
@@ -247,13 +207,6 @@ class Segment:
             self._volume.disk.rename(self.path, self.path + ".deleted")
             self._volume.discard(self.path + ".deleted")
 
-    def cut_file(self) -> None:
-        """Durably drop the bytes that are not described."""
-        file = self._volume.files.get(self.path)
-        file.truncate(self.size)
-        file.sync()
-        self._fresh_from = min(self._fresh_from, self.size)
-
     def rewind(self, end: Boundary, interval: int) -> None:
         """Describe only the batches before `end`, and remove the summary. `cut_file` follows."""
         kept = self._offsets.count_below(1, end.position)
@@ -280,118 +233,7 @@ class Segment:
         for header in headers:
             self.note_header(header, interval)
 
-    def batches(
-        self, start: Boundary, end_position: int
-    ) -> Iterator[tuple[int, BatchHeader, memoryview]]:
-        return scan_batches(self.path, self._read, start.position, end_position, start.offset)
-
-    def find(self, offset: int) -> Boundary:
-        """The boundary before the first batch that has `offset` or a higher one."""
-        if offset >= self.next_offset:
-            return Boundary(self.size, self.next_offset)
-        found = self._boundaries.get(offset)
-        if found is None:
-            entry = self._offsets.last_below(0, offset - self.base_offset)
-            found = Boundary(entry[1] if entry else 0, self.base_offset)
-            for following in scan_extents(self.path, self._read, found[0], self.size, found[1]):
-                if following[1] > offset:
-                    break
-                found = Boundary(*following)
-            self._remember(offset, found)
-        return found
-
     def offset_before_time(self, timestamp: int) -> int:
         """An offset below which every record is older than `timestamp`."""
         entry = self._times.last_below(0, timestamp)
         return self.base_offset + (entry[1] + 1 if entry else 0)
-
-    def read(
-        self, start: Boundary, max_bytes: int, end_offset: int, at_least_one: bool
-    ) -> tuple[bytes, int]:
-        """Whole, sound batches below `end_offset`, and the offset after them."""
-        try:
-            end = self.find(end_offset)
-            if end.position - start.position > max_bytes:
-                end = self._last_within(start, max_bytes, at_least_one)
-        except Damage:
-            return self._read_checked(start, max_bytes, end_offset, at_least_one)
-        size = end.position - start.position
-        if size <= 0:
-            return b"", start.offset
-        data = self._read(start.position, size)
-        if len(data) < size or not self._is_sound(start, end, data):
-            return self._read_checked(start, max_bytes, end_offset, at_least_one)
-        self._remember(end.offset, end)
-        return data, end.offset
-
-    def _last_within(self, start: Boundary, max_bytes: int, at_least_one: bool) -> Boundary:
-        limit = start.position + max_bytes
-        entry = self._offsets.last_below(1, limit + 1)
-        end = start if entry is None or entry[1] <= start.position else Boundary(entry[1], -1)
-        walk = scan_extents(self.path, self._read, end.position, self.size, start.offset)
-        for position, offset in walk:
-            if position > limit and not (at_least_one and end is start):
-                break
-            end = Boundary(position, offset)
-            if position >= limit:
-                break
-        return self._start_of(end.position) if end.offset < 0 else end
-
-    def _start_of(self, position: int) -> Boundary:
-        """The boundary at a position where a batch is known to start."""
-        entry = self._offsets.last_below(1, position)
-        found = entry[1] if entry else 0, self.base_offset
-        for found in scan_extents(self.path, self._read, found[0], position, found[1]):  # noqa: B007, B020
-            pass
-        return Boundary(*found)
-
-    def _is_sound(self, start: Boundary, end: Boundary, data: bytes) -> bool:
-        low, high, checked = start.position, min(end.position, self._fresh_from), self._checked
-        if low >= high or (checked.start <= low and high <= checked.stop):
-            return True
-        view = memoryview(data)
-
-        def read(position: int, size: int) -> Buffer:
-            if position + size > end.position:
-                return self._read(position, size)
-            return view[position - low :]
-
-        try:
-            for _ in scan_batches(self.path, read, low, end.position, start.offset):
-                pass
-        except Damage:
-            return False
-        if end.offset > self.next_offset:
-            return False
-        if low <= checked.stop and checked.start <= high:
-            low, high = min(low, checked.start), max(high, checked.stop)
-        self._checked = range(low, high)
-        return True
-
-    def _read_checked(
-        self, start: Boundary, max_bytes: int, end_offset: int, at_least_one: bool
-    ) -> tuple[bytes, int]:
-        """The slow way, near damage: the sound batches before it, or the error if it is first."""
-        data, offset = bytearray(), start.offset
-        try:
-            for position, header, batch in self.batches(start, self.size):
-                if header.next_offset > self.next_offset:
-                    raise Damage(self.path, position, offset, "the batch's offset is too high")
-                too_large = len(data) + len(batch) > max_bytes and (data or not at_least_one)
-                if too_large or header.next_offset > end_offset:
-                    break
-                data += batch
-                offset = header.next_offset
-        except Damage:
-            if not data:
-                raise
-        return bytes(data), offset
-
-    def _remember(self, offset: int, boundary: Boundary) -> None:
-        """Readers go on where they stopped, and the high watermark is where a follower did."""
-        if len(self._boundaries) >= _MAX_REMEMBERED_BOUNDARIES:
-            del self._boundaries[next(iter(self._boundaries))]
-        self._boundaries[offset] = boundary
-
-    def _read(self, position: int, size: int) -> bytes:
-        return self._volume.files.get(self.path).read(position, size)

@@ -8,7 +8,8 @@ from operator import attrgetter
 from tinybroker.storage.epochs import NO_EPOCH, Epochs
 from tinybroker.storage.producers import Producers
 from tinybroker.storage.scanning import Damage
-from tinybroker.storage.segment import Abort, Boundary, Segment
+from tinybroker.storage.segment import Abort, Segment
+from tinybroker.storage.segment_file import Boundary
 from tinybroker.storage.snapshots import Snapshots
 from tinybroker.storage.volume import Volume, unless_short
 

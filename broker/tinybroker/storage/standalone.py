@@ -9,8 +9,9 @@ from tinybroker.errors import StartupError
 from tinybroker.ports import Ports
 from tinybroker.ports.tasks import Tasks
 from tinybroker.storage.files import make_dirs_durably, read_file, seal, unseal
-from tinybroker.storage.log import Log, Marks
+from tinybroker.storage.log import Log
 from tinybroker.storage.open_files import OpenFiles
+from tinybroker.storage.readable_log import Marks
 from tinybroker.storage.volume import Volume, unless_short
 from tinybroker_protocol.errors import KafkaError
 
@@ -52,16 +53,13 @@ class StandaloneLog(Log):
         self.close("The log is closed")
         self.volume.close("The log is closed")
 
-    def create_folder(self, log: Log) -> list[str]:
-        return []
+    def create_folder(self, log: Log) -> None:
+        """The constructor has made it."""
 
     def lower_checkpoint(self, log: Log) -> None:
         if self.volume.disk.exists(self._checkpoint_path):
             self._write_checkpoint()
             self.volume.files.get(self._checkpoint_path).sync()
-
-    async def checkpoint(self) -> None:
-        self.lower_checkpoint(self)
 
     def flushed(self, log: Log) -> None:
         try:

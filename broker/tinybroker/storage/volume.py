@@ -20,7 +20,7 @@ _WARNING_INTERVAL_MS = 10_000
 _MAX_WARNED_TOPICS = 1000
 
 
-def is_shortage(error: OSError) -> bool:
+def _is_shortage(error: OSError) -> bool:
     """Whether space or descriptors ran out. That passes, and says nothing against the disk."""
     return error.errno in _SHORTAGES
 
@@ -31,7 +31,7 @@ def unless_short() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if not is_shortage(error):
+        if not _is_shortage(error):
             raise
 
 
@@ -60,7 +60,7 @@ class Volume:
     def refusal(self, error: OSError, *, fatal: bool = False) -> KafkaError:
         """The answer to an I/O error. Any error but a shortage also fails the directory."""
         message = f"I/O error in the data directory {self.path!r}: {error}"
-        if fatal or not is_shortage(error):
+        if fatal or not _is_shortage(error):
             if self.error is None:
                 logger.error("%s; its logs are offline", message)
                 self.close(message)
