@@ -16,6 +16,7 @@ from tinybroker_protocol.messages.api_versions_response import (
 
 # Clients choose the consumer group protocol and KIP-890's transactions by these levels.
 _FEATURES = {"eligible.leader.replicas.version": 1, "group.version": 1, "transaction.version": 2}
+_FIRST_WITH_LEVEL_0 = 4  # older Java clients fail on a supported range that starts at 0
 
 # librdkafka up to 2.11.0 does not compress unless Produce 0 is on offer. Kafka does the same.
 _VERSIONS = [
@@ -44,6 +45,7 @@ def handle(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse:
         supported_features=[
             SupportedFeatureKey(name=name, min_version=0, max_version=level)
             for name, level in _FEATURES.items()
+            if call.version >= _FIRST_WITH_LEVEL_0
         ],
         finalized_features_epoch=0,
         finalized_features=[

@@ -48,6 +48,20 @@ def test_acks_0_gets_no_answer_and_a_failure_closes_the_connection(peer):
     check_log(peer, topic)
 
 
+@scenario(ProduceRequest, since=ProduceRequest.MAX_VERSION)
+def test_what_was_sent_with_acks_0_is_stored_though_the_producer_has_hung_up(peer):
+    topic, count = peer.topic(), 20
+    packed = batch(b"x" * (4 << 20), codec="zstd")  # too costly to be validated at once
+    with peer.connect() as connection:
+        for records in [packed, *(batch(b"%d" % n) for n in range(1, count))]:
+            connection.send(produce_request(topic, {0: records}, acks=0), expect_response=False)
+    peer.check(
+        fetch_request(topic, {0: 1}),
+        until=lambda response: response.responses[0].partitions[0].high_watermark == count,
+    )
+    peer.check(produce_request(topic, {0: batch(b"next")}))
+
+
 @scenario(ProduceRequest)
 def test_a_request_that_cannot_be_placed_is_refused(peer):
     topic, records = peer.topic(), batch(b"a")

@@ -11,8 +11,7 @@ import (
 type kafkaGo struct{}
 
 func (kafkaGo) Produce(address, topic, codec string, records []driver.Record) {
-	// The default is acks=0, after which nothing says when the records can be read.
-	writer := &kafka.Writer{Addr: kafka.TCP(address), Topic: topic, RequiredAcks: kafka.RequireAll}
+	writer := &kafka.Writer{Addr: kafka.TCP(address), Topic: topic}
 	driver.Check(writer.Compression.UnmarshalText([]byte(codec)))
 	headers := []kafka.Header{{Key: driver.CodecHeader, Value: []byte(codec)}}
 	var messages []kafka.Message
