@@ -8,7 +8,7 @@ from tinybroker.groups.classic.group import ClassicGroup
 from tinybroker.groups.classic.join import Join
 from tinybroker.groups.classic.rebalance import Rebalancer
 from tinybroker.groups.consumer import heartbeat, records
-from tinybroker.groups.consumer.group import ConsumerGroup
+from tinybroker.groups.consumer.group import ConsumerGroup, Member
 from tinybroker.groups.consumer.holding import AWAY_EPOCH
 from tinybroker.groups.consumer.reconcile import Reconciler
 from tinybroker.groups.context import Caller, Context
@@ -53,7 +53,9 @@ class Membership:
             if self._context.config.group_consumer_migration_policy == "disabled":
                 raise KafkaError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
             response = yield from Guests(group, self._context).join(request, caller)
-            yield from self._downgrade_if_all_classic(group)
+            # A static member may have replaced the last one of the consumer protocol.
+            if convert.may_downgrade(group.members.values(), self._context):
+                yield from self._downgrade(group, list(group.members.values()))
             return response
         if not isinstance(group, ClassicGroup):
             if request.member_id:
@@ -86,8 +88,18 @@ class Membership:
             return [ErrorCode.UNKNOWN_MEMBER_ID] * len(leavers)
         if isinstance(group, ClassicGroup):
             return (yield from self._rebalancer(group).leave(leavers))
-        codes = yield from Guests(group, self._context).leave(leavers)
-        yield from self._downgrade_if_all_classic(group)
+        codes = []
+        for leaver in leavers:
+            static = None if leaver.member_id else group.static_member(leaver.group_instance_id)
+            try:
+                member = static or group.identify(leaver.member_id, leaver.group_instance_id)
+            except KafkaError as error:
+                codes.append(error.code)
+                continue
+            yield from self._remove_consumer(group, member, "it left")
+            codes.append(ErrorCode.NONE)
+            if self._state.groups[group.id] is not group:
+                return codes + (yield from self.leave(leavers[len(codes) :]))
         return codes
 
     def consumer_heartbeat(
@@ -106,8 +118,7 @@ class Membership:
         if request.member_epoch == AWAY_EPOCH:
             yield from heartbeat.step_away(group, member)
         else:
-            yield from Reconciler(group, self._context).remove(member, "it left")
-            yield from self._downgrade_if_all_classic(group)
+            yield from self._remove_consumer(group, member, "it left")
         return ConsumerGroupHeartbeatResponse(
             member_id=member.id, member_epoch=request.member_epoch
         )
@@ -127,7 +138,6 @@ class Membership:
             yield from self._rebalancer(group).expire()
         elif group is not None:
             yield from self._expire_consumers(group)
-            yield from self._downgrade_if_all_classic(group)
 
     def rebalance(self) -> Steps[None]:
         group = self._state.find(self._group_id)
@@ -158,26 +168,26 @@ class Membership:
             logger.info("Group %r changes to the consumer protocol", group_id)
             state.find(group_id).start_sessions(self._context)
 
-    def _downgrade_if_all_classic(self, group: ConsumerGroup) -> Steps[None]:
-        if not convert.may_downgrade(group, self._context):
-            return
-        converted = convert.downgrade(group, self._context)
-        try:
-            yield [*group.tombstones(), converted.record()]
-        except KafkaError as error:
-            # Its members are served as guests meanwhile, and the next join tries again.
-            logger.warning("Group %r cannot change to the classic protocol: %s", group.id, error)
-            return
+    def _remove_consumer(self, group: ConsumerGroup, member: Member, reason: str) -> Steps[None]:
+        others = [other for other in group.members.values() if other is not member]
+        if convert.may_downgrade(others, self._context):
+            yield from self._downgrade(group, others)
+        else:
+            yield from Reconciler(group, self._context).remove(member)
+        logger.info("Member %r is out of group %r: %s", member.id, group.id, reason)
+
+    def _downgrade(self, group: ConsumerGroup, members: list[Member]) -> Steps[None]:
+        yield [*group.tombstones(), convert.downgrade(group, members, self._context).record()]
         classic = self._state.find_as(ClassicGroup, group.id)
         classic.start_sessions(self._context)
         yield from self._rebalancer(classic).rebalance("it changed to the classic protocol")
 
     def _expire_consumers(self, group: ConsumerGroup) -> Steps[None]:
         now_ms = self._context.now_ms
-        while due := group.deadlines.pop_due(now_ms):
+        while self._state.groups[group.id] is group and (due := group.deadlines.pop_due(now_ms)):
             wait, member_id = due
             reason = f"its {wait.name.lower()} timed out"
             try:
-                yield from Reconciler(group, self._context).remove(group.members[member_id], reason)
+                yield from self._remove_consumer(group, group.members[member_id], reason)
             except KafkaError:
                 group.deadlines.set(wait, now_ms + _RETRY_REMOVAL_MS, member_id)

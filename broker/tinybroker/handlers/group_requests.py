@@ -60,7 +60,7 @@ async def commit_valid_offsets(
                 codes[-1].append(ErrorCode.NONE)
                 offsets[topic.name, partition.partition_index] = OffsetCommitValue(
                     offset=partition.committed_offset,
-                    leader_epoch=max(partition.committed_leader_epoch, -1),
+                    leader_epoch=partition.committed_leader_epoch,
                     metadata=metadata,
                     commit_timestamp=now_ms,
                     expire_timestamp=expiry_ms,

@@ -204,7 +204,7 @@ class ClassicGroup:
                     client_id=member.client_id,
                     client_host=member.client_host,
                     member_metadata=self.subscription_of(member) if stable else b"",
-                    member_assignment=member.assignment if stable else b"",
+                    member_assignment=member.assignment,
                 )
                 for member in self.roster.members.values()
             ],

@@ -41,7 +41,7 @@ def describe(group: ConsumerGroup, context: Context) -> DescribedGroup:
                 client_host=member.profile.client_host,
                 subscribed_topic_names=member.profile.subscribed_topic_names,
                 subscribed_topic_regex=member.profile.subscribed_topic_regex,
-                assignment=named(member.holding.assigned),
+                assignment=named(member.holding.partitions),
                 target_assignment=named(group.targets.get(member.id, ())),
                 member_type=0 if member.is_classic else 1,
             )

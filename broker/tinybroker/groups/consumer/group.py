@@ -19,7 +19,7 @@ class Member:
 
     def __init__(self, member_id: str) -> None:
         self.id = member_id
-        self.profile = records.Profile()
+        self.profile = records.BLANK_PROFILE
         self.holding = NOTHING
 
     @property

@@ -50,7 +50,7 @@ def heartbeat(
     else:
         _check_epoch(group.identify(member_id, request.instance_id), request.member_epoch, owned)
     known = group.members.get(member_id)
-    profile = _updated(known.profile if known else records.Profile(), request, caller)
+    profile = _updated(known.profile if known else records.BLANK_PROFILE, request, caller)
     member = yield from reconciler.enrol(member_id, profile, matches)
     before = member.holding
     yield from reconciler.advance(member, owned)

@@ -1,6 +1,5 @@
 """The steps that take a consumer group to a new epoch, a new target, and each member to that."""
 
-import logging
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 
@@ -11,8 +10,6 @@ from tinybroker.groups.consumer.group import ConsumerGroup, Member
 from tinybroker.groups.consumer.holding import Partition
 from tinybroker.groups.context import Context
 from tinybroker_protocol.errors import ErrorCode, KafkaError
-
-logger = logging.getLogger(__name__)
 
 
 class Reconciler:
@@ -51,7 +48,7 @@ class Reconciler:
         """
         group = self._group
         known = group.members.get(member_id)
-        before = known.profile if known else records.Profile()
+        before = known.profile if known else records.BLANK_PROFILE
         changes = [
             records.matches(group.id, pattern, topics)
             for pattern, topics in matches.items()
@@ -87,15 +84,14 @@ class Reconciler:
             yield [records.holding(group.id, member.id, holding)]
         group.recalled.discard(member.id)
 
-    def remove(self, member: Member, reason: str) -> Steps[None]:
+    def remove(self, member: Member) -> Steps[None]:
         group = self._group
         changes = records.gone(group.id, member.id)
-        changes += self._unused_patterns({member.id: records.Profile()})
+        changes += self._unused_patterns({member.id: records.BLANK_PROFILE})
         changes.append(self._next_epoch())
         if len(group.members) == 1:
             changes.append(records.target_epoch(group.id, group.epoch + 1))
         yield changes
-        logger.info("Member %r is out of group %r: %s", member.id, group.id, reason)
 
     def recall_everything(self) -> Steps[None]:
         """Have every member give up its partitions and take them anew, as in an eager rebalance."""

@@ -51,6 +51,7 @@ StoredHolding = ConsumerGroupCurrentMemberAssignmentValue
 MatchesKey = ConsumerGroupRegularExpressionKey
 Matches = ConsumerGroupRegularExpressionValue
 
+BLANK_PROFILE = Profile(instance_id=None, rack_id=None, server_assignor=None)
 KEYS = (EpochKey, ProfileKey, TargetEpochKey, TargetKey, HoldingKey, MatchesKey)
 
 

@@ -1,12 +1,12 @@
 """The records that turn a group of one type into the other."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from tinybroker.coordination.records import Record
 from tinybroker.groups.classic import roster
 from tinybroker.groups.classic.group import ClassicGroup
 from tinybroker.groups.consumer import records
-from tinybroker.groups.consumer.group import ConsumerGroup
+from tinybroker.groups.consumer.group import ConsumerGroup, Member
 from tinybroker.groups.consumer.holding import Holding, Partition, Progress, by_topic
 from tinybroker.groups.context import Context
 from tinybroker.groups.embedded import CONSUMER_PROTOCOL_TYPE, read_embedded, write_assignment
@@ -51,21 +51,21 @@ def upgrade(group: ClassicGroup, context: Context) -> list[Record]:
     return changes
 
 
-def may_downgrade(group: ConsumerGroup, context: Context) -> bool:
+def may_downgrade(members: Collection[Member], context: Context) -> bool:
     return (
         context.config.group_consumer_migration_policy in ("bidirectional", "downgrade")
-        and 0 < len(group.members) <= context.config.group_max_size
-        and all(member.is_classic for member in group.members.values())
+        and 0 < len(members) <= context.config.group_max_size
+        and all(member.is_classic for member in members)
     )
 
 
-def downgrade(group: ConsumerGroup, context: Context) -> ClassicGroup:
-    """The classic group of the same members. It has yet to be stored, and must then rebalance."""
+def downgrade(group: ConsumerGroup, members: Iterable[Member], context: Context) -> ClassicGroup:
+    """The classic group of `members`. It has yet to be stored, and must then rebalance."""
     classic = ClassicGroup(group.id)
     classic.generation = group.epoch
     classic.protocol_type = CONSUMER_PROTOCOL_TYPE
     classic.phase_since_ms = context.wall_ms
-    for member in group.members.values():
+    for member in members:
         profile = member.profile
         metadata = profile.classic_member_metadata
         assert metadata is not None

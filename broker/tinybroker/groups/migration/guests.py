@@ -20,7 +20,6 @@ from tinybroker_protocol.messages.consumer_group_member_metadata_value import Cl
 from tinybroker_protocol.messages.heartbeat_request import HeartbeatRequest
 from tinybroker_protocol.messages.join_group_request import JoinGroupRequest
 from tinybroker_protocol.messages.join_group_response import JoinGroupResponse
-from tinybroker_protocol.messages.leave_group_request import MemberIdentity
 from tinybroker_protocol.messages.sync_group_request import SyncGroupRequest
 from tinybroker_protocol.messages.sync_group_response import SyncGroupResponse
 
@@ -99,20 +98,6 @@ class Guests:
             or has_all_it_waited_for
         ):
             raise self._ask_to_join(member)
-
-    def leave(self, leavers: list[MemberIdentity]) -> Steps[list[ErrorCode]]:
-        """Operators remove members of either protocol this way."""
-        group, codes = self._group, []
-        for leaver in leavers:
-            static = None if leaver.member_id else group.static_member(leaver.group_instance_id)
-            try:
-                member = static or group.identify(leaver.member_id, leaver.group_instance_id)
-            except KafkaError as error:
-                codes.append(error.code)
-                continue
-            yield from self._reconciler.remove(member, "it left")
-            codes.append(ErrorCode.NONE)
-        return codes
 
     def _require_shared_protocol(self, request: JoinGroupRequest) -> None:
         """The guests must be able to form a classic group again."""
