@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from tinybroker.config import broker_settings as rows
 from tinybroker.config.address import Address
-from tinybroker.config.listeners import Endpoint, is_wildcard
+from tinybroker.config.listeners import Endpoint, is_local, is_wildcard
 from tinybroker.config.setting import ConfigError, Kind, as_text
 from tinybroker.config.table import Table
 
@@ -71,6 +71,7 @@ class BrokerConfig(
         for lesser, greater in _ORDERED:
             config.require_order(lesser, greater)
         config._check_listeners()
+        config._check_bootstrap_servers()
         return config
 
     @classmethod
@@ -131,6 +132,16 @@ class BrokerConfig(
             )
         if "broker" in self.process_roles and not self.client_listeners:
             raise ConfigError("listeners has none for clients: controller.listener.names has all")
+
+    def _check_bootstrap_servers(self) -> None:
+        own = [address for _, address in (*self.listeners, *self.advertised_listeners)]
+        for server in self.controller_quorum_bootstrap_servers:
+            on_own_port = any(server.port == address.port for address in own)
+            if server not in own and not (is_local(server.host) and on_own_port):
+                raise ConfigError(
+                    f"controller.quorum.bootstrap.servers may name only this node, not "
+                    f"{str(server)!r}: use --join or controller.quorum.voters to form a cluster"
+                )
 
     def _check_protocol(self, listener: str) -> None:
         protocol = self.security_protocol(listener)

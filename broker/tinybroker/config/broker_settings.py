@@ -10,6 +10,7 @@ from tinybroker.config.address import Address
 from tinybroker.config.listeners import (
     SECURITY_PROTOCOLS,
     Endpoint,
+    read_addresses,
     read_endpoints,
     read_names,
     read_protocol_map,
@@ -164,7 +165,6 @@ class ControllerSettings:
 
     broker_session_timeout_ms = integer(SECOND, 1, note="Kafka's default is 9000.")
     broker_heartbeat_interval_ms = integer(200, 1, note="Kafka's default is 2000.")
-    initial_broker_registration_timeout_ms = integer(MINUTE, 1)
     unclean_leader_election_enable = boolean(False, dynamic=True)
     auto_leader_rebalance_enable = boolean(True, dynamic=True)
     leader_imbalance_check_interval_seconds = long(5, 1, dynamic=True, note="Kafka's is 300.")
@@ -184,6 +184,13 @@ class QuorumSettings:
 
     controller_quorum_voters = Setting[Mapping[int, Address]](
         Kind.LIST, {}, read_voters, "a list of ID@HOST:PORT"
+    )
+    controller_quorum_bootstrap_servers = Setting[tuple[Address, ...]](
+        Kind.LIST,
+        (),
+        read_addresses,
+        "a list of HOST:PORT",
+        note="It may name only this node, as in Kafka's sample file. To join others, use `--join`.",
     )
     controller_quorum_target_voters = Setting[int](
         Kind.INT,
@@ -217,7 +224,9 @@ class GroupSettings:
     group_consumer_min_heartbeat_interval_ms = integer(5 * SECOND, 1)
     group_consumer_max_heartbeat_interval_ms = integer(15 * SECOND, 1)
     group_consumer_max_size = integer(10_000, 1, note="Kafka has no limit by default.")
-    group_consumer_migration_policy = choice("bidirectional", "upgrade", "downgrade", "disabled")
+    group_consumer_migration_policy = choice(
+        "bidirectional", "upgrade", "downgrade", "disabled", read=str.lower
+    )
     group_consumer_assignors = strings("uniform", "range", among=("uniform", "range"), empty=False)
     offset_metadata_max_bytes = integer(4096)
     offsets_commit_timeout_ms = integer(5 * SECOND, 1)

@@ -18,7 +18,8 @@ TUNING = """
     group.consumer.max.assignment.interval.ms group.consumer.min.assignment.interval.ms
     group.coordinator.append.linger.ms group.coordinator.background.threads
     group.coordinator.cached.buffer.max.bytes group.coordinator.threads
-    inter.broker.protocol.version kafka.metrics.polling.interval.secs
+    initial.broker.registration.timeout.ms inter.broker.protocol.version
+    kafka.metrics.polling.interval.secs
     leader.imbalance.per.broker.percentage leader.replication.throttled.rate
     log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size log.cleaner.io.max.bytes.per.second
     log.cleaner.threads log.dir.failure.timeout.ms log.flush.scheduler.interval.ms
@@ -41,6 +42,7 @@ TUNING = """
 
 FIXED = {
     "authorizer.class.name": "",
+    "group.coordinator.rebalance.protocols": "classic,consumer",
     "remote.log.storage.system.enable": "false",
     "security.inter.broker.protocol": "PLAINTEXT",
     "transaction.two.phase.commit.enable": "false",
@@ -63,9 +65,8 @@ UNSUPPORTED = {
     "quotas": r"max\.connection\.creation\.rate|max\.connections\.per\.ip\.overrides",
     "client telemetry": r"telemetry\.max\.bytes",
     "Kafka's own ways to change a cluster": (
-        r"controller\.quorum\.(auto\.join\.enable|bootstrap\.servers)|cordoned\.log\.dirs"
+        r"controller\.quorum\.auto\.join\.enable|cordoned\.log\.dirs"
     ),
-    "a choice of group protocols": r"group\.coordinator\.rebalance\.protocols",
     "Kafka's internals": (
         r"(internal|controller\.performance)\..*|server\.max\.startup\.time\.ms"
         r"|unclean\.leader\.election\.interval\.ms"
@@ -80,7 +81,9 @@ def require_harmless(name: str, text: str, supported: Iterable[str]) -> None:
     if name in TUNING:
         return
     if name in FIXED:
-        if text.strip().lower() == FIXED[name].lower():
+        if {item.strip() for item in text.lower().split(",")} == set(
+            FIXED[name].lower().split(",")
+        ):
             return
         raise ConfigError(f"The Kafka setting {name} is supported only as {FIXED[name]!r}")
     for feature, pattern in UNSUPPORTED.items():

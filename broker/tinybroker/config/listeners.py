@@ -25,6 +25,15 @@ def is_wildcard(host: str) -> bool:
     return host in ("", "0.0.0.0", "::")
 
 
+def is_local(host: str) -> bool:
+    """Whether a host plainly means the machine that uses it."""
+    return is_wildcard(host) or host in ("localhost", "::1") or host.startswith("127.")
+
+
+def read_addresses(text: str) -> tuple[Address, ...]:
+    return tuple(map(Address.parse, split(text)))
+
+
 def read_endpoints(text: str) -> tuple[Endpoint, ...]:
     endpoints: dict[str, Endpoint] = {}
     for item in split(text):

@@ -192,10 +192,12 @@ def string(**options: Unpack[Options]) -> Setting[str | None]:
     return Setting(Kind.STRING, None, lambda text: text or None, "text", **options)
 
 
-def choice(default: str, *others: str, **options: Unpack[Options]) -> Setting[str]:
+def choice(
+    default: str, *others: str, read: Callable[[str], str] = str, **options: Unpack[Options]
+) -> Setting[str]:
     allowed = (default, *others)
     takes = f"one of {', '.join(allowed)}"
-    return Setting(Kind.STRING, default, str, takes, lambda value: value in allowed, **options)
+    return Setting(Kind.STRING, default, read, takes, lambda value: value in allowed, **options)
 
 
 def strings(

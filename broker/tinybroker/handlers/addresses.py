@@ -1,7 +1,7 @@
 """The nodes as one client is told of them."""
 
 from tinybroker.config.address import Address
-from tinybroker.config.listeners import is_wildcard
+from tinybroker.config.listeners import is_local, is_wildcard
 from tinybroker.handlers.call import Call
 from tinybroker.metadata.image import Broker
 
@@ -14,7 +14,7 @@ def address_for(call: Call, broker: Broker) -> Address | None:
     # Any of that node's interfaces will do. The client has proved one of this machine's.
     here = call.services.metadata.image.brokers.get(call.services.node_id)
     host = broker.address.host
-    if _is_local(host) or (here is not None and host == here.address.host):
+    if is_local(host) or (here is not None and host == here.address.host):
         host = call.local_address.host.removeprefix("::ffff:")
     return Address(host, address.port)
 
@@ -30,7 +30,3 @@ def controller_among(call: Call, nodes: dict[int, Address]) -> int:
     leader = call.services.quorum.leader
     candidates = (-1 if leader is None else leader.node_id, call.services.node_id, *nodes)
     return next((node_id for node_id in candidates if node_id in nodes), -1)
-
-
-def _is_local(host: str) -> bool:
-    return is_wildcard(host) or host in ("localhost", "::1") or host.startswith("127.")

@@ -172,3 +172,10 @@ def test_listeners_are_named_addresses():
 )
 def test_listeners_that_cannot_work_are_refused(settings, cause):
     assert cause in refusal(settings)
+
+
+def test_the_quorums_bootstrap_servers_may_name_only_this_node():
+    settings = {"listeners": "PLAINTEXT://:1,C://:2", "controller.listener.names": "C"}
+    BrokerConfig.parse({**settings, "controller.quorum.bootstrap.servers": "localhost:2"})
+    for other in ("localhost:3", "elsewhere:2"):
+        assert "use --join" in refusal({**settings, "controller.quorum.bootstrap.servers": other})
