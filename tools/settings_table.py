@@ -39,7 +39,7 @@ admin client or `kafka-configs`. The change is in force on every live node when 
 The strongest value wins: the topic's or group's, the node's dynamic one, the cluster's dynamic one,
 the one that the node started with, the default.
 
-Below, `int` is 2147483647 and `long` is 9223372036854775807, which stands for "never" or "no limit".
+Below, `int` is 2147483647 and `long` is 9223372036854775807. As a default, either means no limit.
 """
 
 

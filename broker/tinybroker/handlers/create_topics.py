@@ -1,7 +1,7 @@
 """CreateTopics, versions 2 to 7. A topic is usable on every node when the answer leaves."""
 
 from tinybroker.handlers.call import Call
-from tinybroker.handlers.describe_configs import topic_entries
+from tinybroker.handlers.describe_configs import take_turns, topic_entries
 from tinybroker_protocol.errors import ErrorCode, KafkaError
 from tinybroker_protocol.messages.create_topics_request import CreateTopicsRequest
 from tinybroker_protocol.messages.create_topics_response import (
@@ -18,7 +18,8 @@ async def handle(call: Call, request: CreateTopicsRequest) -> CreateTopicsRespon
     if call.version < _FIRST_WITH_CONFIGS:
         return response
     given = {topic.name: topic.configs for topic in request.topics}
-    for result in response.topics:
+    for number, result in enumerate(response.topics, 1):
+        await take_turns(call, number)
         if result.error_code == ErrorCode.NONE:
             overrides = {entry.name: entry.value or "" for entry in given[result.name]}
             result.configs = [

@@ -33,14 +33,16 @@ from tinybroker_protocol.messages.describe_configs_response import (
 
 # A few bytes of a request ask for kilobytes of answer, so they must not be repeated without end.
 MAX_RESOURCES = 10_000
+_RESOURCES_PER_TURN = 25
 
 
-def handle(call: Call, request: DescribeConfigsRequest) -> DescribeConfigsResponse:
+async def handle(call: Call, request: DescribeConfigsRequest) -> DescribeConfigsResponse:
     if len(request.resources) > MAX_RESOURCES:
         message = f"One request may describe at most {MAX_RESOURCES} resources."
         raise KafkaError(ErrorCode.INVALID_REQUEST, message)
     results = []
-    for resource in request.resources:
+    for number, resource in enumerate(request.resources, 1):
+        await take_turns(call, number)
         try:
             entries = _entries(call, resource.resource_type, resource.resource_name)
         except KafkaError as error:
@@ -61,6 +63,12 @@ def refuse(
     request: DescribeConfigsRequest, version: int, error: KafkaError
 ) -> DescribeConfigsResponse:
     return DescribeConfigsResponse(results=[_failed(each, error) for each in request.resources])
+
+
+async def take_turns(call: Call, resources_done: int) -> None:
+    """Describing thousands of topics takes longer than a node may go without a heartbeat."""
+    if resources_done % _RESOURCES_PER_TURN == 0:
+        await call.services.ports.clock.sleep(0)
 
 
 def topic_entries(call: Call, name: str, overrides: Mapping[str, str]) -> Iterable[Entry]:
