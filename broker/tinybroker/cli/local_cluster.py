@@ -15,6 +15,7 @@ from tinybroker.client.errors import BrokerError, check
 from tinybroker.client.session import Session
 from tinybroker.config.address import Address
 from tinybroker.config.listeners import is_wildcard
+from tinybroker.config.topic_names import METADATA_TOPIC
 from tinybroker.errors import StartupError
 from tinybroker.testing import layout
 from tinybroker_protocol.errors import ErrorCode
@@ -102,7 +103,7 @@ def _free_range(count: int) -> int:
 
 
 def _await_ready_lines(selector: selectors.BaseSelector, count: int) -> None:
-    ready = set()
+    ready: set[int] = set()
     while len(ready) < count:
         for key, _ in selector.select():
             if not key.data.output.readline():
@@ -115,7 +116,7 @@ def _await_ready_lines(selector: selectors.BaseSelector, count: int) -> None:
 
 def _await_quorum(addresses: list[Address], voters: int) -> None:
     what = "form the cluster"
-    log = TopicData(topic_name="__cluster_metadata", partitions=[PartitionData(partition_index=0)])
+    log = TopicData(topic_name=METADATA_TOPIC, partitions=[PartitionData(partition_index=0)])
 
     def attempt() -> None:
         response = session.call(DescribeQuorumRequest(topics=[log]))

@@ -4,6 +4,8 @@ import os
 import random
 import sys
 from collections.abc import Sequence
+from io import BufferedReader
+from typing import cast
 
 import click
 
@@ -69,11 +71,10 @@ def command(
     fixed_key = None if key is None else os.fsencode(key)
     separator = None if key_separator is None else os.fsencode(key_separator.replace("\\t", "\t"))
     sender = _Sender(session, topic, partition)
+    stdin = cast(BufferedReader, sys.stdin.buffer)
     number, all_utf8 = 0, True
     try:
-        for lines in read_lines(
-            iter(lambda: os.read(sys.stdin.fileno(), _CHUNK_BYTES), b""), encoding
-        ):
+        for lines in read_lines(iter(lambda: stdin.read1(_CHUNK_BYTES), b""), encoding):
             batch: list[_Line] = []
             for line in lines:
                 number += 1

@@ -54,7 +54,7 @@ class Client:
         replication_factor: int | None = None,
         config: Mapping[str, object] | None = None,
     ) -> None:
-        """Create a topic, which is usable on return. What is left out takes the broker's default."""
+        """Create a topic, usable on return. What is left out takes the broker's default."""
         topics.create_topic(
             self._session,
             name,
@@ -65,6 +65,7 @@ class Client:
 
     def log(self, topic: str, *, partition: int = 0) -> "Log":
         """One partition of a topic. Nothing is sent until it is used."""
+        topics.check_name(topic)
         topics.check_range("partition", partition, 0)
         return Log(self, topic, partition)
 
@@ -128,7 +129,7 @@ class Log:
 def reads_committed(isolation_level: str) -> bool:
     if isolation_level not in ("read_committed", "read_uncommitted"):
         raise ArgumentError(
-            f"isolation_level must be 'read_committed' or 'read_uncommitted', not {isolation_level!r}"
+            f"isolation_level must be read_committed or read_uncommitted, not {isolation_level!r}"
         )
     return isolation_level == "read_committed"
 

@@ -50,6 +50,12 @@ def check_range(name: str, value: object, lowest: int, highest: int = 2**31 - 1)
         raise ArgumentError(f"{name} must be an integer from {lowest} to {highest}, not {value!r}")
 
 
+def check_name(topic: object) -> None:
+    """Which names are allowed is for the broker to say."""
+    if not isinstance(topic, str):
+        raise ArgumentError(f"topic must be str, not {type(topic).__name__}")
+
+
 def list_topics(session: Session) -> list[Topic]:
     described = session.retry("list the topics", session.metadata).topics
     return sorted(map(_topic, described))
@@ -91,6 +97,7 @@ def create_topic(
     replication_factor: int | None = None,
     config: Mapping[str, object] | None = None,
 ) -> None:
+    check_name(name)
     if partitions is not None:
         check_range("partitions", partitions, 1)
     if replication_factor is not None:

@@ -20,7 +20,7 @@ class Request(NamedTuple):
 
 
 class Fault:
-    """Made by `Cluster.fail`, `delay` and `drop_response`. As a context manager, it ends on exit."""
+    """Made by `Cluster.fail`, `delay` and `drop_response`. In `with`, it ends on exit."""
 
     def __init__(self, rule: Rule, times: int | None, on_removed: Callable[[], None]) -> None:
         self._rule = rule

@@ -5,9 +5,9 @@ import errno
 import os
 from collections.abc import Iterator, Sequence
 
+from tinybroker.node.membership.membership import METADATA_DIRECTORY
 from tinybroker.ports.disk import Buffer
 from tinybroker.ports.os_disk import OsDisk, OsFile
-from tinybroker.testing.layout import METADATA_DIRECTORY
 from tinybroker.testing.machine import Machine
 
 

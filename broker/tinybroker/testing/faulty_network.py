@@ -20,12 +20,15 @@ _FETCH = ApiKey.FETCH.to_bytes(2)
 
 
 class FaultyNetwork:
-    def __init__(self, machine: Machine, network: Network) -> None:
+    def __init__(self, machine: Machine, network: Network, port: int) -> None:
+        """`port` is the free port that the node gets if it asks for any."""
+        self._port = port
         self._machine = machine
         self._network = network
         self._links: dict[_Link, None] = {}
 
     async def listen(self, address: Address, accept: Callable[[], asyncio.Protocol]) -> Listener:
+        address = address._replace(port=address.port or self._port)
         return await self._network.listen(
             address, lambda: _Link(self._machine, self._links, accept(), None)
         )
@@ -104,7 +107,7 @@ class _Link(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._links.pop(self, None)
-        self._deliver(lambda: self.introduced and self._protocol.connection_lost(exc))
+        self._deliver(partial(self._take_leave, exc))
 
     # As a transport
 
@@ -145,6 +148,10 @@ class _Link(asyncio.Protocol):
         if not self._closed_here:
             self.introduced = True
             self._protocol.connection_made(cast(asyncio.Transport, self))
+
+    def _take_leave(self, error: Exception | None) -> None:
+        if self.introduced:
+            self._protocol.connection_lost(error)
 
     def _deliver(self, event: Callable[[], object]) -> None:
         if self.passable and not self._events:

@@ -21,6 +21,7 @@ from tinybroker.testing.observer import Observer
 
 class Plan(NamedTuple):
     node_id: int
+    port: int
     directory: str
     settings: Mapping[str, object]
     join: list[Address]
@@ -42,7 +43,7 @@ class Host:
         self._machine = machine = Machine(conditions)
         system = system_ports(durable=plan.durable)
         self._disk = FaultyDisk(machine, plan.directory, durable=plan.durable)
-        self._network = FaultyNetwork(machine, system.network)
+        self._network = FaultyNetwork(machine, system.network, plan.port)
         ports = system._replace(
             clock=MovableClock(machine),
             disk=self._disk,

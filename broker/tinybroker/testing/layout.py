@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.config.setting import ConfigError
 from tinybroker.errors import StartupError
-
-METADATA_DIRECTORY = "__cluster_metadata"
+from tinybroker.node.membership.membership import METADATA_DIRECTORY
 
 _NODE_PREFIX = "node-"
 _SETTINGS_OF_ONE_NODE = (

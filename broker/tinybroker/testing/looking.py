@@ -9,7 +9,7 @@ _PROBLEMS_SHOWN = 5
 
 class Looking(ClusterBase):
     def wait_until_healthy(self, *, timeout: float = DEFAULT_TIMEOUT) -> None:
-        """Wait until every node is up, and every partition has a leader and all replicas in sync."""
+        """Wait until every node is up, and every partition has a leader and a full ISR."""
 
         def look() -> tuple[bool, None, str]:
             problems = self._supervisor.run(self._problems())

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from subprocess import Popen
 
 LOOPBACK = "127.0.0.1"
+_CHILD_MODULE = "tinybroker.testing.child"
 
 
 class Member:
@@ -120,8 +121,7 @@ class Member:
         level = min(logging.getLogger("tinybroker").getEffectiveLevel() or 1, logging.INFO)
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "tinybroker.testing.child"]
-                + [str(theirs.fileno()), str(level)],
+                [sys.executable, "-P", "-m", _CHILD_MODULE, str(theirs.fileno()), str(level)],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},

@@ -43,7 +43,7 @@ class Observer:
             self._requests[key] = self._requests[key]._replace(errors=errors)
 
     async def claim(self, key: Hashable, rule_ids: list[int]) -> Rule | None:
-        """Count a hit on the oldest of these faults that has any left. One count serves all nodes."""
+        """Count a hit on the oldest of these faults that has any left, for all nodes at once."""
         for fault in self.faults:
             if fault.active and fault._rule.id in rule_ids:
                 fault._hits += 1

@@ -166,14 +166,18 @@ class Supervisor:
         return await _all(member.call(function, *args, **kwargs) for member in members)
 
     def _plan(self, member: Member, founds: bool) -> Plan:
+        # A founder on a port of its own choice waits to hear whether it has had a cluster before.
+        address = member.address._replace(port=0) if founds else member.address
         settings = {
             **self._config.given,
             "node.id": member.id,
-            "listeners": f"PLAINTEXT://{member.address}",
+            "listeners": f"PLAINTEXT://{address}",
             "log.dirs": Path(member.directory),
         }
         join = [] if founds else [each.address for each in self.members if each is not member]
-        return Plan(member.id, member.directory, settings, join, founds, self._durable)
+        return Plan(
+            member.id, member.address.port, member.directory, settings, join, founds, self._durable
+        )
 
     def _conditions(self, member: Member) -> Conditions:
         others = [each for each in self.members if each is not member]
