@@ -93,7 +93,11 @@ class TopicSettings:
         1, 1, dynamic=True, note="Unless set, 2 once a partition has had 3 replicas."
     )
     max_partitions = integer(
-        50_000, 1, dynamic=True, note="Not in Kafka. The most partitions that a cluster holds."
+        10_000,
+        1,
+        dynamic=True,
+        note="Not in Kafka. The most partitions that a cluster holds. "
+        "A fail-over takes longer with more, so raise `broker.session.timeout.ms` with it.",
     )
 
 

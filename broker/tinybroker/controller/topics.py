@@ -84,7 +84,7 @@ class _Growth:
         grows_to = 0
         if topic.assignments:
             assignments = self._checked_assignments(_by_index(topic))
-            self._require_room(count)
+            self._require_room(topic.name, count)
         else:
             factor, grows_to = self._replication_factor(topic)
             if count <= 0:
@@ -92,7 +92,7 @@ class _Growth:
                     ErrorCode.INVALID_PARTITIONS,
                     f"The partitions must number at least 1, or -1 for the default, not {count}",
                 )
-            self._require_room(count)
+            self._require_room(topic.name, count)
             assignments = self._placer.place(count, factor)
         topic_id, records = creation.new_topic(
             self._context,
@@ -127,7 +127,7 @@ class _Growth:
                 f"{count} partition(s) are to be added, "
                 f"but {len(wanted.assignments)} assignment(s) were given",
             )
-        self._require_room(count)
+        self._require_room(topic.name, count)
         factor = len(topic.partitions[0].target)
         if wanted.assignments is None:
             assignments = self._placer.place(count, factor)
@@ -141,10 +141,11 @@ class _Growth:
         self._added += count
         self.records += records
 
-    def _require_room(self, count: int) -> None:
+    def _require_room(self, name: str, count: int) -> None:
         _require_modest(self._added + count)
+        # A full cluster must still get its internal topics, or no group could form.
         held, limit = self._existing + self._added, self._context.config.max_partitions
-        if held + count > limit:
+        if held + count > limit and not (is_internal(name) and name not in self._image.topics):
             raise KafkaError(
                 ErrorCode.POLICY_VIOLATION,
                 f"The cluster has {held} partition(s), and {count} more would exceed "

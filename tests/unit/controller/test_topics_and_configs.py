@@ -126,6 +126,7 @@ def test_the_bound_on_partitions_counts_the_whole_request_and_can_be_raised():
     assert "max.partitions (5)" in controller.extend("a", 4).error_message
     controller.edit(BROKER, "", ("max.partitions", SET, "6"))
     assert controller.extend("a", 4).error_code == ErrorCode.NONE
+    assert controller.create(creatable(OFFSETS_TOPIC, 50))[0].error_code == ErrorCode.NONE
 
 
 @pytest.mark.parametrize(
