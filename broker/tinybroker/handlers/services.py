@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tinybroker.quorum.runtime import Quorum
     from tinybroker.replication.replicas import Replicas
     from tinybroker.storage.store import LogStore
+    from tinybroker.transactions.producer_ids import ProducerIds
 
 
 class Services:
@@ -42,3 +43,4 @@ class Services:
     replicas: "Replicas"
     topics: "TopicCreator"
     groups: "GroupCoordinator"
+    producer_ids: "ProducerIds"

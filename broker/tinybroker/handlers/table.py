@@ -38,6 +38,7 @@ APIS = (
     Api(ApiKey.CONSUMER_GROUP_DESCRIBE, 0, 1),
     Api(ApiKey.DELETE_GROUPS, 0, 3),
     # Transactions
+    Api(ApiKey.INIT_PRODUCER_ID, 0, 5),
     # The cluster
     Api(ApiKey.ELECT_LEADERS, 0, 2),
     Api(ApiKey.ALTER_PARTITION_REASSIGNMENTS, 0, 1),

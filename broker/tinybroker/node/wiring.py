@@ -9,6 +9,7 @@ from tinybroker.handlers.services import Services
 from tinybroker.metadata.view import MetadataView
 from tinybroker.node.topic_creator import TopicCreator
 from tinybroker.replication.replicas import Replicas
+from tinybroker.transactions.producer_ids import ProducerIds
 
 
 def wire(services: Services, node_id: int, cluster_id: str) -> None:
@@ -27,6 +28,7 @@ def wire(services: Services, node_id: int, cluster_id: str) -> None:
     services.replicas = Replicas(node_id, ports, tasks, dialer, services.store, metadata, link.call)
     services.groups = GroupCoordinator(ports, tasks, metadata, config)
     services.replicas.watch(OFFSETS_TOPIC, services.groups.runtime)
+    services.producer_ids = ProducerIds(node_id, tasks, link.call)
 
 
 def start_components(services: Services) -> None:

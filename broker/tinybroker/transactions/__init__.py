@@ -1,0 +1,1 @@
+"""Producer ids, transaction states and markers. Internal."""

@@ -1,0 +1,41 @@
+"""New producer ids, from blocks that the controller gives to one node only."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from tinybroker.ports.tasks import Tasks
+from tinybroker_protocol.errors import ErrorCode, KafkaError
+from tinybroker_protocol.messages.allocate_producer_ids_request import AllocateProducerIdsRequest
+from tinybroker_protocol.messages.allocate_producer_ids_response import AllocateProducerIdsResponse
+
+AskController = Callable[[AllocateProducerIdsRequest, int], Awaitable[AllocateProducerIdsResponse]]
+
+_TIMEOUT_MS = 5000
+
+
+class ProducerIds:
+    def __init__(self, node_id: int, tasks: Tasks, ask: AskController) -> None:
+        self._node_id = node_id
+        self._tasks = tasks
+        self._ask = ask
+        self._unused = iter(range(0))
+        self._refill: asyncio.Task[bool] | None = None
+
+    async def take(self) -> int:
+        """Raises COORDINATOR_LOAD_IN_PROGRESS, which clients retry, while no controller answers."""
+        while (producer_id := next(self._unused, None)) is None:
+            if self._refill is None or self._refill.done():
+                self._refill = self._tasks.spawn(self._get_block())
+            if not await asyncio.shield(self._refill):
+                raise KafkaError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
+        return producer_id
+
+    async def _get_block(self) -> bool:
+        request = AllocateProducerIdsRequest(broker_id=self._node_id, broker_epoch=-1)
+        try:
+            block = await self._ask(request, _TIMEOUT_MS)
+        except KafkaError:
+            return False
+        start = block.producer_id_start
+        self._unused = iter(range(start, start + block.producer_id_len))
+        return True
