@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 AskController = Callable[["AlterPartitionRequest", int], Awaitable["AlterPartitionResponse"]]
 
+_Batch = dict[Leader, tuple[int, tuple[int, ...]]]  # a partition epoch, and the ISR to ask for
+
 _TIMEOUT_MS = 5000
 _RETRY_MS = 100
 
@@ -37,19 +39,12 @@ class Proposals:
         self._clock = clock
         self._tasks = tasks
         self._ask = ask
-        self._unsent: dict[Leader, tuple[int, tuple[int, ...]]] = {}
+        self._unsent: _Batch = {}
         self._sending = False
 
     def submit(self, leader: Leader) -> None:
         isr = leader.isr
         assert isr.proposal is not None
-        logger.info(
-            "Proposing the in-sync replicas %s for %s-%d, in place of %s",
-            list(isr.proposal),
-            leader.log.topic,
-            leader.index,
-            list(isr.state.isr),
-        )
         self._unsent[leader] = (isr.state.partition_epoch, isr.proposal)
         if not self._sending:
             self._sending = True
@@ -57,6 +52,7 @@ class Proposals:
 
     async def _send_all(self) -> None:
         while batch := self._take_unsettled():
+            _log_evictions(batch)
             try:
                 response = await self._ask(self._request(batch), _TIMEOUT_MS)
             except KafkaError:
@@ -78,7 +74,7 @@ class Proposals:
                 await self._clock.sleep(_RETRY_MS)
         self._sending = False
 
-    def _take_unsettled(self) -> dict[Leader, tuple[int, tuple[int, ...]]]:
+    def _take_unsettled(self) -> _Batch:
         unsent, self._unsent = self._unsent, {}
         return {
             leader: (epoch, members)
@@ -86,7 +82,7 @@ class Proposals:
             if leader.active and leader.isr.state.partition_epoch == epoch
         }
 
-    def _request(self, batch: dict[Leader, tuple[int, tuple[int, ...]]]) -> "AlterPartitionRequest":
+    def _request(self, batch: _Batch) -> "AlterPartitionRequest":
         from tinybroker_protocol.messages import alter_partition_request as message
 
         topics: dict[bytes, list[message.PartitionData]] = {}
@@ -109,4 +105,20 @@ class Proposals:
             broker_id=self._node_id,
             broker_epoch=self._broker_epoch,
             topics=[message.TopicData(topic_id=t, partitions=p) for t, p in topics.items()],
+        )
+
+
+def _log_evictions(batch: _Batch) -> None:
+    lagging: dict[int, list[Leader]] = {}
+    for leader, (_, members) in batch.items():
+        for node in leader.isr.state.isr:
+            if node not in members:
+                lagging.setdefault(node, []).append(leader)
+    for node, (first, *others) in lagging.items():
+        logger.info(
+            "Node %d lags beyond replica.lag.time.max.ms, so it is to leave the ISR of %s-%d%s",
+            node,
+            first.log.topic,
+            first.index,
+            f" and {len(others)} more" if others else "",
         )
