@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from itertools import islice
 
 from tinybroker.client.channel import Dialer
 from tinybroker.metadata.delta import Delta
@@ -23,6 +24,7 @@ from tinybroker_protocol.errors import ErrorCode, KafkaError
 logger = logging.getLogger(__name__)
 
 _LAG_CHECKS_PER_LIMIT = 4
+_OPENED_PER_TURN = 1000
 
 
 class Replicas:
@@ -50,6 +52,7 @@ class Replicas:
         self._ask_controller = ask_controller
         self._following = Following(dialer, metadata)
         self._offline: dict[PartitionKey, None] = {}
+        self._unopened: dict[PartitionKey, None] = {}
         self._listeners: dict[str, LeadershipListener] = {}
         self._context: Context | None = None
         metadata.subscribe(self._apply)
@@ -87,6 +90,7 @@ class Replicas:
     def stop(self) -> None:
         """Give up every role, so that the logs stand still."""
         self.broker_epoch = -1
+        self._unopened.clear()
         for key in list(self.leaders):
             self._resign(key)
         self._following.close()
@@ -106,10 +110,13 @@ class Replicas:
                 raise KafkaError(ErrorCode.FENCED_LEADER_EPOCH)
             if leader_epoch > current:
                 raise KafkaError(ErrorCode.UNKNOWN_LEADER_EPOCH)
-        leader = self.leaders.get((found.id, index))
+        key = (found.id, index)
+        if key in self._unopened:
+            self._catch_up_with(key)
+        leader = self.leaders.get(key)
         if leader is not None:
             return leader
-        if (found.id, index) in self._offline:
+        if key in self._offline:
             raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR)
         raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
 
@@ -135,13 +142,31 @@ class Replicas:
                 self._configure(image.topics_by_id[topic_id])
         if delta.brokers:
             self._following.brokers_changed()
-        for topic_id, index in delta.partitions:
-            topic = image.topics_by_id[topic_id]
-            self._take_role(topic, index, topic.partitions[index], new=True)
+        draining = bool(self._unopened)
+        for key in delta.partitions:
+            if self._store.get(*key) is None:
+                self._unopened[key] = None
+            else:
+                self._catch_up_with(key)
+        if self._unopened and not draining:
+            self._open_some()
         if delta.brokers:
             for leader in self.leaders.values():
                 leader.brokers_changed()
         self.sessions.metadata_changed()
+
+    def _open_some(self) -> None:
+        """New replicas are opened in slices, so that a huge topic does not stop the heartbeats."""
+        for key in list(islice(self._unopened, _OPENED_PER_TURN)):
+            self._catch_up_with(key)
+        if self._unopened:
+            self._tasks.later(1, self._open_some)
+
+    def _catch_up_with(self, key: PartitionKey) -> None:
+        self._unopened.pop(key, None)
+        topic_id, index = key
+        if (topic := self._metadata.image.topics_by_id.get(topic_id)) is not None:
+            self._take_role(topic, index, topic.partitions[index], new=True)
 
     def _take_role(self, topic: Topic, index: int, state: PartitionState, *, new: bool) -> None:
         key = (topic.id, index)
