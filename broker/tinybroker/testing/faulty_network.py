@@ -46,6 +46,11 @@ class FaultyNetwork:
             link.abort()
             raise
 
+    def abort_replication_from(self, port: int) -> None:
+        for link in list(self._links):
+            if link.replicates and link.port == port:
+                link.abort()
+
     def abort_all(self) -> None:
         """Also ends the connections that a paused node has not been told of."""
         for link in list(self._links):
@@ -66,11 +71,11 @@ class _Link(asyncio.Protocol):
         self._machine = machine
         self._links = links
         self._protocol = protocol
-        self._port = dialled_port
+        self.port = dialled_port
         self._transport: asyncio.Transport | None = None
         self._events: deque[Callable[[], object]] = deque()
         self._unsent: list[Buffer] = []
-        self._replicates = False
+        self.replicates = False
         self._reading = True
         self._closed_here = False
 
@@ -79,8 +84,8 @@ class _Link(asyncio.Protocol):
         conditions = self._machine.conditions
         return self._closed_here or not (
             conditions.paused
-            or self._port in conditions.cut_ports
-            or (self._replicates and self._port in conditions.stalled_ports)
+            or self.port in conditions.cut_ports
+            or (self.replicates and self.port in conditions.stalled_ports)
         )
 
     # As a protocol
@@ -116,8 +121,8 @@ class _Link(asyncio.Protocol):
 
     def writelines(self, parts: Iterable[Buffer]) -> None:
         parts = list(parts)
-        if self._port is not None and parts and parts[0][_API_KEY] == _FETCH:
-            self._replicates = True
+        if self.port is not None and parts and parts[0][_API_KEY] == _FETCH:
+            self.replicates = True
         self._unsent += parts
         if self.passable:
             self._flush()

@@ -64,6 +64,10 @@ class Host:
     async def apply(self, conditions: Conditions) -> None:
         self._machine.apply(conditions)
 
+    async def drop_stalled(self, port: int) -> None:
+        """The node at `port` is dead, so what its stall held back must never arrive."""
+        self._network.abort_replication_from(port)
+
     async def stop(self, hand_over: bool) -> None:
         """Flush and close. A node that is not ready yet has nothing to flush."""
         self._machine.apply(self._machine.conditions._replace(paused=False))

@@ -128,9 +128,7 @@ class Supervisor:
         await self.on_each(connected, chores.await_metadata, max(offsets, default=0), live_ids)
 
     async def kill(self, member: Member) -> None:
-        await self._learn_voters()
-        await member.kill()
-        await self.push()
+        await self._cut_short(member, member.kill)
 
     async def stop(self, member: Member) -> None:
         await self._learn_voters()
@@ -140,9 +138,7 @@ class Supervisor:
             await member.end(Host.stop, True)
 
     async def power_off(self, member: Member) -> None:
-        await self._learn_voters()
-        await member.end(Host.power_off)
-        await self.push()
+        await self._cut_short(member, lambda: member.end(Host.power_off))
 
     async def wipe(self, member: Member) -> None:
         await self.kill(member)
@@ -189,6 +185,15 @@ class Supervisor:
             skips=tuple(self.skips),
             rules=tuple(fault._rule for fault in self.observer.faults if fault.active),
         )
+
+    async def _cut_short(self, member: Member, end: Callable[[], Awaitable[None]]) -> None:
+        await self._learn_voters()
+        stalled = member.stalled
+        await end()
+        if stalled:
+            running = [each for each in self.members if each.running]
+            await self.on_each(running, Host.drop_stalled, member.address.port)
+            await self.push()
 
     async def _learn_voters(self) -> None:
         ready = [member for member in self.members if member.ready]
