@@ -9,10 +9,9 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from tools.kafka_jars import kafka_jars
-
 from tests.support.processes import run
 from tests.support.toolchains import require
+from tools.kafka_jars import kafka_jars
 
 CACHE_DIR = Path.home() / ".cache" / "tinybroker" / "programs"
 BUILD_TIMEOUT_S = 280

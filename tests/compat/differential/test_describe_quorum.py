@@ -1,6 +1,6 @@
-import pytest
+"""DescribeQuorum."""
 
-from tests.compat.differential.harness import NODE_ID, scenario
+from tests.compat.differential.harness import Difference, scenario
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.describe_quorum_request import (
     DescribeQuorumRequest,
@@ -8,26 +8,34 @@ from tinybroker_protocol.messages.describe_quorum_request import (
     TopicData,
 )
 
+METADATA_TOPIC = "__cluster_metadata"
 
-def request(topic, partition):
-    partitions = [PartitionData(partition_index=partition)]
-    return DescribeQuorumRequest(topics=[TopicData(topic_name=topic, partitions=partitions)])
+
+def describe(name, *indexes):
+    partitions = [PartitionData(partition_index=index) for index in indexes]
+    return DescribeQuorumRequest(topics=[TopicData(topic_name=name, partitions=partitions)])
 
 
 @scenario(DescribeQuorumRequest)
-def test_a_single_node_is_the_leader_and_only_voter(peer):
+def test_the_one_node_is_leader_and_sole_voter(peer):
     def view(response):
-        (topic,) = response.topics
-        (quorum,) = topic.partitions
-        voters = [voter.replica_id for voter in quorum.current_voters]
-        nodes = [(node.node_id, len(node.listeners)) for node in response.nodes]
-        return [topic.topic_name, quorum.leader_id, voters, quorum.observers, nodes]
+        """Each metadata log has a length and an epoch of its own."""
+        (log,) = response.topics[0].partitions
+        (voter,) = log.current_voters
+        peer.note((log.leader_epoch > 0, 0 < log.high_watermark <= voter.log_end_offset))
+        log.leader_epoch = log.high_watermark = voter.log_end_offset = None
+        return response
 
-    response = peer.check(request("__cluster_metadata", 0), view=view)
-    assert response.topics[0].partitions[0].leader_id == NODE_ID
+    identity = Difference("voter-identity", "replica_directory_id", "name")
+    peer.check(describe(METADATA_TOPIC, 0), view=view, differs=identity)
 
 
-@pytest.mark.parametrize(("topic", "partition"), [("orders", 0), ("__cluster_metadata", 1)])
 @scenario(DescribeQuorumRequest)
-def test_no_other_partition_has_a_quorum(peer, topic, partition):
-    peer.check(request(topic, partition), ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+def test_only_the_metadata_log_has_a_quorum(peer):
+    for request in (
+        describe("other", 0),
+        describe(METADATA_TOPIC, 1),
+        describe(METADATA_TOPIC, 0, 1),
+    ):
+        peer.check(request, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+    peer.check(DescribeQuorumRequest())
