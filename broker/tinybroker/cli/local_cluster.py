@@ -1,6 +1,8 @@
 """`serve --nodes`: several nodes on this machine, each a `tinybroker serve` process."""
 
+import asyncio
 import contextlib
+import errno
 import os
 import selectors
 import shlex
@@ -17,6 +19,9 @@ from tinybroker.config.address import Address
 from tinybroker.config.listeners import is_wildcard
 from tinybroker.config.topic_names import METADATA_TOPIC
 from tinybroker.errors import StartupError
+from tinybroker.ports.disk import Lock
+from tinybroker.ports.os_disk import OsDisk
+from tinybroker.ports.os_network import OsNetwork
 from tinybroker.testing import layout
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.describe_quorum_request import (
@@ -61,6 +66,7 @@ def serve_cluster(
     layout.check_directory(directory, count)
     addresses = _consecutive_addresses(first, count)
     dialled = [a._replace(host="localhost") if is_wildcard(a.host) else a for a in addresses]
+    lock = _lock(directory)
     founding = layout.is_blank(directory)
     children: list[_Child] = []
     try:
@@ -81,6 +87,7 @@ def serve_cluster(
             _report_ends(selector)
     finally:
         _stop(children)
+        lock.close()
 
 
 def _consecutive_addresses(first: Address, count: int) -> list[Address]:
@@ -88,7 +95,31 @@ def _consecutive_addresses(first: Address, count: int) -> list[Address]:
         first = first._replace(port=_free_range(count))
     if first.port + count - 1 > _MAX_PORT:
         raise StartupError(f"{count} ports from {first.port} on would pass {_MAX_PORT}")
-    return [first._replace(port=first.port + index) for index in range(count)]
+    addresses = [first._replace(port=first.port + index) for index in range(count)]
+    asyncio.run(_try_listening(addresses))
+    return addresses
+
+
+async def _try_listening(addresses: list[Address]) -> None:
+    """The nodes join one another by port, so none may start if a stranger has one of them."""
+    for address in addresses:
+        try:
+            (await OsNetwork().listen(address, asyncio.Protocol)).close()
+        except (OSError, UnicodeError) as error:
+            in_use = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
+            cause = "the port is in use" if in_use else error
+            raise StartupError(f"cannot listen on {address}: {cause}") from None
+
+
+def _lock(directory: str) -> Lock:
+    disk = OsDisk()
+    try:
+        disk.make_dirs(directory)
+        return disk.lock(os.path.join(directory, ".cluster.lock"))
+    except BlockingIOError:
+        raise StartupError(f"{directory!r} is in use by another local cluster") from None
+    except OSError as error:
+        raise StartupError(f"cannot use {directory!r}: {error.strerror}") from None
 
 
 def _free_range(count: int) -> int:

@@ -47,8 +47,9 @@ def serve_node(
                 say_ready([node.address], place or f"data in {', '.join(config.log_dirs)}")
                 logger.setLevel((log_level or "info").upper())
                 await _unless_asked_to_stop(node, node.crashed, stop_asked)
-                # Its supervisor stops all nodes at once, which leaves nobody to hand over to.
-                await node.stop(hand_over=stop_asked.result())
+            await node.stop(hand_over=stop_asked.result())
+            if node.crashed.done():
+                raise node.crashed.result()
         finally:
             node.abort()
 
@@ -71,7 +72,7 @@ def _stop_requests(supervised: bool) -> "asyncio.Future[bool]":
     def watch_input() -> None:
         if not os.read(sys.stdin.fileno(), 1024):
             loop.remove_reader(sys.stdin.fileno())
-            ask(False)
+            ask(False)  # the supervisor stops all nodes at once: nobody is left to hand over to
 
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, ask, True)
@@ -88,12 +89,15 @@ async def _unless_asked_to_stop(
     """Wait for `work`, and say whether it was done. Raises the node's failure."""
     await asyncio.wait([work, stop_asked, node.crashed], return_when=asyncio.FIRST_COMPLETED)
     if node.crashed.done():
-        if work.done() and not work.cancelled():
-            work.exception()  # the same failure, which asyncio would otherwise log again
+        await asyncio.wait([work])
+        work.exception()  # the same failure, which asyncio would otherwise log again
         raise node.crashed.result()
-    if work.done():
-        work.result()
-    return work.done()
+    if not work.done():
+        if work is not node.crashed:
+            work.cancel()
+        return False
+    work.result()
+    return True
 
 
 def _raise_descriptor_limit() -> None:

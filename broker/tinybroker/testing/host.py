@@ -69,9 +69,9 @@ class Host:
         self._network.abort_replication_from(port)
 
     async def stop(self, hand_over: bool) -> None:
-        """Flush and close. A node that is not ready yet has nothing to flush."""
         self._machine.apply(self._machine.conditions._replace(paused=False))
-        if not self._ended and self._starting is not None and self._starting.done():
+        if not self._ended and self._starting is not None:
+            self._starting.cancel()
             await self.node.stop(hand_over=hand_over)
         await self.kill()
 

@@ -60,8 +60,11 @@ class Supervisor:
         try:
             return future.result()
         except BaseException:
+            interrupted = future.cancelled()
             future.cancel()
             self.check()
+            if interrupted:  # and another thread has been told why
+                raise CrashError(f"could not {what}, since a node crashed") from None
             raise
 
     def check(self) -> None:

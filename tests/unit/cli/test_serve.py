@@ -85,10 +85,12 @@ def test_set_overrides_the_file_and_the_file_overrides_the_flags(serve, tmp_path
     assert process.log.count("num.io.threads") == 1
 
 
-def test_a_port_in_use_is_one_line(tmp_path):
+@pytest.mark.parametrize("nodes", [1, 3])
+def test_a_port_in_use_is_one_line(tmp_path, nodes):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        assert refusal("--port", port, cwd=tmp_path).endswith(f":{port}: the port is in use")
+        line = refusal("--port", port, "--nodes", nodes, cwd=tmp_path)
+    assert line.endswith(f":{port}: the port is in use")
 
 
 def test_a_directory_in_use_is_one_line_and_its_owner_carries_on(server, tmp_path):
@@ -103,6 +105,11 @@ def test_a_newer_data_format_is_one_line_and_is_left_alone(server, tmp_path):
     file.write_text(newer := "999\n")
     assert "newer" in refusal("--data-dir", server.data_dir, cwd=tmp_path)
     assert file.read_text() == newer
+
+
+def test_a_failure_after_the_port_is_bound_is_one_line(server, tmp_path):
+    line = refusal("--join", server.bootstrap_servers, "--set", "cluster.id=other", cwd=tmp_path)
+    assert "'other'" in line
 
 
 @pytest.mark.parametrize(
@@ -147,6 +154,7 @@ def test_a_local_cluster_survives_a_node_at_once_and_dies_with_its_parent(serve)
 def test_a_local_cluster_is_not_founded_again_when_its_founder_was_wiped(serve, tmp_path):
     process, addresses = serve("--nodes", 3)
     append_and_read(addresses, b"a")
+    assert "in use by another local cluster" in refusal("--nodes", 3, cwd=tmp_path / "cwd")
     assert process.terminate() == 0
     assert process.log.count("\n") == 1
     assert "--nodes 3" in refusal(cwd=tmp_path / "cwd")
