@@ -1,9 +1,12 @@
 """A group's time-outs, behind one timer."""
 
-from enum import Enum, auto
+import heapq
+from enum import IntEnum, auto
+
+_SPARE_ENTRIES = 16
 
 
-class Wait(Enum):
+class Wait(IntEnum):
     SESSION = auto()  # for a member's next sign of life
     JOIN = auto()
     SYNC = auto()
@@ -13,16 +16,26 @@ class Wait(Enum):
 class Deadlines:
     """Deadlines of the whole group, or of one member. Putting one off takes constant time."""
 
-    __slots__ = ("_deadlines_ms", "next_ms")
+    __slots__ = ("_deadlines_ms", "_queue")
 
     def __init__(self) -> None:
         self._deadlines_ms: dict[tuple[Wait, str], int] = {}
-        self.next_ms: int | None = None  # nothing is due before this
+        # A heap with an entry at or before each deadline. Those that are out of date go lazily.
+        self._queue: list[tuple[int, tuple[Wait, str]]] = []
+
+    @property
+    def next_ms(self) -> int | None:
+        """Nothing is due before this."""
+        return self._queue[0][0] if self._deadlines_ms else None
 
     def set(self, wait: Wait, deadline_ms: int, member_id: str = "") -> None:
-        self._deadlines_ms[wait, member_id] = deadline_ms
-        if self.next_ms is None or deadline_ms < self.next_ms:
-            self.next_ms = deadline_ms
+        key = wait, member_id
+        former_ms = self._deadlines_ms.get(key)
+        self._deadlines_ms[key] = deadline_ms
+        if len(self._queue) > 2 * len(self._deadlines_ms) + _SPARE_ENTRIES:
+            self._queue = sorted((at_ms, each) for each, at_ms in self._deadlines_ms.items())
+        elif former_ms is None or deadline_ms < former_ms:
+            heapq.heappush(self._queue, (deadline_ms, key))
 
     def has(self, wait: Wait, member_id: str = "") -> bool:
         return (wait, member_id) in self._deadlines_ms
@@ -36,12 +49,12 @@ class Deadlines:
 
     def pop_due(self, now_ms: int) -> tuple[Wait, str] | None:
         """Take the most overdue one. Acting on it may cancel others, so they come one by one."""
-        if not self._deadlines_ms:
-            self.next_ms = None
-            return None
-        key = min(self._deadlines_ms, key=self._deadlines_ms.__getitem__)
-        self.next_ms = self._deadlines_ms[key]
-        if self.next_ms > now_ms:
-            return None
-        del self._deadlines_ms[key]
-        return key
+        while self._queue and self._queue[0][0] <= now_ms:
+            queued_ms, key = heapq.heappop(self._queue)
+            deadline_ms = self._deadlines_ms.get(key)
+            if deadline_ms == queued_ms:
+                del self._deadlines_ms[key]
+                return key
+            if deadline_ms is not None:
+                heapq.heappush(self._queue, (deadline_ms, key))
+        return None

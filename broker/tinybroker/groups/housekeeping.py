@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.coordination.records import Record
@@ -41,6 +42,8 @@ class Housekeeping:
         self._tasks.every(lambda: self._config().offsets_retention_check_interval_ms, self.catch_up)
 
     async def catch_up(self) -> None:
+        with suppress(KafkaError):  # a partition that is slow to load gets its turn next time
+            await self._runtime.all_shards()
         await self._sweep(self._orphans)
         await self._sweep(self._expired)
 

@@ -1,5 +1,6 @@
 """A classic group's state, and what can be read from it. `rebalance` changes it."""
 
+from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple
 
@@ -100,7 +101,8 @@ class ClassicGroup:
         group.read_subscriptions()
         return group
 
-    def record(self) -> Record:
+    def record(self, assignments: Mapping[str, bytes] | None = None) -> Record:
+        """The group as it is, or as it would be with new `assignments`."""
         members = [
             MemberMetadata(
                 member_id=member.id,
@@ -110,7 +112,9 @@ class ClassicGroup:
                 rebalance_timeout=member.rebalance_timeout_ms,
                 session_timeout=member.session_timeout_ms,
                 subscription=self.subscription_of(member),
-                assignment=member.assignment,
+                assignment=(
+                    member.assignment if assignments is None else assignments.get(member.id, b"")
+                ),
             )
             for member in self.roster.members.values()
         ]

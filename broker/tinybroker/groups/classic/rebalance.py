@@ -236,17 +236,17 @@ class Rebalancer:
     def _accept_assignment(self, request: SyncGroupRequest) -> Steps[None]:
         group = self._group
         assignments = {given.member_id: given.assignment for given in request.assignments}
-        for member in group.roster.members.values():
-            member.assignment = assignments.get(member.id, b"")
         try:
-            yield [group.record()]
+            yield [group.record(assignments)]
         except KafkaError as error:
             logger.warning("Cannot store the assignment of group %r: %s", group.id, error)
             for member_id in list(group.syncing):
                 self._refuse_sync(member_id, error.code)
             yield from self.rebalance("its assignment could not be stored")
-        else:
-            self._enter(Phase.STABLE)
+            return
+        for member in group.roster.members.values():
+            member.assignment = assignments.get(member.id, b"")
+        self._enter(Phase.STABLE)
 
     def _hand_out_assignments(self) -> None:
         group = self._group

@@ -141,7 +141,7 @@ class ConsumerGroup:
     def start_sessions(self, context: Context) -> None:
         for member in self.members.values():
             self.keep_alive(member, context)
-            if member.holding.progress is Progress.UNREVOKED and not member.is_classic:
+            if member.holding.revoking and not member.is_classic:
                 self.await_member(Wait.REVOCATION, member, context.now_ms)
 
     def admit_commit(self, committer: Committer, partitions: Iterable[Partition]) -> None:
