@@ -20,6 +20,7 @@ from tinybroker.storage.files import (
     write_from,
 )
 from tinybroker.storage.folders import (
+    INCOMING_FILE,
     METADATA_FILE,
     decode_metadata,
     encode_metadata,
@@ -54,7 +55,7 @@ class Directory:
         self.id = b""
         self.intact = False
         """Whether it was there before, and holds all that its checkpoint says."""
-        self.clean_marker: bytes | None = None
+        self.clean_broker_epoch = -1
         self._disk = ports.disk
         self._on_offline = on_offline
         self._checkpoint = Checkpoint(ports.disk, f"{path}/log-checkpoint")
@@ -99,7 +100,7 @@ class Directory:
         self.intact &= self._checkpoint.load()
         marker = read_file(disk, self._marker_path)
         if marker is not None:
-            self.clean_marker = unseal(marker)
+            self.clean_broker_epoch = int(unseal(marker) or -1)
             disk.remove(self._marker_path)
             disk.sync_dir(path)
         claimed = self._checkpoint.durable
@@ -115,12 +116,16 @@ class Directory:
                 self.intact = False
         self._loading = False
 
+    def note_siblings(self, directories: "list[Directory]") -> None:
+        """Remember the node's other directories, so that dropping one from `log.dirs` shows."""
+        ids = sorted(f"{other.id.hex()}\n" for other in directories if other is not self)
+        path, content = f"{self.path}/other-directories", "".join(ids).encode()
+        if (read_file(self._disk, path) or b"") != content:
+            self.intact = False
+            write_atomically(self._disk, path, content)
+
     def add(self, topic: str, topic_id: bytes, index: int, config: TopicConfig) -> Log:
-        names = folder_names(topic, topic_id, index)
-        name = next((name for name in names if name.lower() not in self._names), None)
-        name = name or f"{self._random_name()}-{index}"
-        self._names.add(name.lower())
-        path = f"{self.path}/{name}"
+        path = self.free_path(topic, topic_id, index)
         log = Log(self.volume, self, path, config, topic=topic, topic_id=topic_id, index=index)
         self.logs[topic_id, index] = log
         return log
@@ -128,17 +133,51 @@ class Directory:
     def delete(self, log: Log) -> None:
         del self.logs[log.topic_id, log.index]
         log.close("The partition has been deleted")
-        if self.volume.error is not None:
-            return
-        self.volume.files.close_under(log.path)
-        try:
-            if self._disk.exists(log.path):
-                trash = f"{self.path}/{self._random_name()}-delete"
-                self._disk.rename(log.path, trash)
-                self.volume.discard(trash)
-            self._names.discard(log.path.rpartition("/")[2].lower())
-        except OSError as error:
-            self.volume.refusal(error)
+        if self.volume.error is None:
+            try:
+                self.remove_folder(log.path)
+            except OSError as error:
+                self.volume.refusal(error)
+
+    def free_path(self, topic: str, topic_id: bytes, index: int) -> str:
+        """Reserve a name for a partition's folder."""
+        names = folder_names(topic, topic_id, index)
+        name = next((name for name in names if name.lower() not in self._names), None)
+        name = name or f"{self._random_name()}-{index}"
+        self._names.add(name.lower())
+        return f"{self.path}/{name}"
+
+    def trash_path(self) -> str:
+        """A new name that marks a folder as rubbish."""
+        return f"{self.path}/{self._random_name()}-delete"
+
+    def remove_folder(self, path: str) -> None:
+        self.volume.files.close_under(path)
+        if self._disk.exists(path):
+            trash = self.trash_path()
+            self._disk.rename(path, trash)
+            self.volume.discard(trash)
+        self._names.discard(path.rpartition("/")[2].lower())
+
+    def expect(self, log: Log) -> None:
+        """Checkpoint a log that is about to move here."""
+        entries = {**self._entries(), (log.topic_id, log.index): log.marks}
+        self._checkpoint.write(self._checkpoint.begin(entries), entries)
+
+    def settle_moves(self, others: "list[Directory]") -> None:
+        """Undo or finish the moves to this directory that a crash interrupted."""
+        for key, log in list(self.logs.items()):
+            if not self._disk.exists(f"{log.path}/{INCOMING_FILE}"):
+                continue
+            if any(key in other.logs for other in others if other is not self):
+                self.delete(log)
+                self._disk.sync_dir(self.path)
+            else:
+                for other in others:
+                    if other.volume.error is None:
+                        self._disk.sync_dir(other.path)
+                self._disk.remove(f"{log.path}/{INCOMING_FILE}")
+                self._disk.sync_dir(log.path)
 
     async def checkpoint(self) -> None:
         """Write the logs' marks off the loop, if they have changed. Raises `KafkaError`."""
@@ -147,7 +186,8 @@ class Directory:
             write = partial(self._checkpoint.write, self._checkpoint.begin(entries), entries)
             await self._in_worker(write)
 
-    async def mark_clean(self, marker: bytes) -> None:
+    async def mark_clean(self, broker_epoch: int) -> None:
+        marker = b"%d\n" % broker_epoch
         await self._in_worker(
             partial(write_atomically, self._disk, self._marker_path, seal(marker))
         )

@@ -7,7 +7,6 @@ from tinybroker.ports.disk import Disk
 from tinybroker.ports.signal import Signal
 from tinybroker.storage.files import parent_of
 from tinybroker.storage.folders import METADATA_FILE
-from tinybroker.storage.volume import Volume
 from tinybroker_protocol.errors import KafkaError
 
 if TYPE_CHECKING:
@@ -27,7 +26,6 @@ class Flusher:
         "_finished",
         "_log",
         "_running",
-        "_volume",
         "_wanted_offset",
         "folder_is_new",
         "has_new_names",
@@ -36,11 +34,10 @@ class Flusher:
         "unsettled_offset",
     )
 
-    def __init__(self, log: "Log", volume: Volume) -> None:
+    def __init__(self, log: "Log") -> None:
         self._log = log
-        self._volume = volume
         self._busy = self._running = False
-        self._finished = Signal(volume.clock)
+        self._finished = Signal(log.volume.clock)
         self._wanted_offset = 0
         self.timer_is_set = False
         self.unsettled_offset: int | None = None
@@ -63,16 +60,16 @@ class Flusher:
         """Make the log's directory, and the names in it, durable now. This blocks."""
         path = self._log.path
         try:
-            _sync(self._volume.disk, [f"{path}/{METADATA_FILE}"], [path, parent_of(path)])
+            _sync(self._log.volume.disk, [f"{path}/{METADATA_FILE}"], [path, parent_of(path)])
         except _SyncFailed as failure:
-            raise self._volume.refusal(failure.error, fatal=True) from None
+            raise self._log.volume.refusal(failure.error, fatal=True) from None
 
     def start(self) -> None:
         """Flush all that has been appended, in the background."""
         self._wanted_offset = self._log.log_end_offset
         if not self._running:
             self._running = True
-            self._volume.tasks.spawn(self._run())
+            self._log.volume.tasks.spawn(self._run())
 
     def demand(self, offset: int) -> None:
         """The records from `offset` on must not be acknowledged before they are flushed."""
@@ -86,7 +83,7 @@ class Flusher:
             self.start()
 
         self.timer_is_set = True
-        self._volume.tasks.later(delay_ms, due)
+        self._log.volume.tasks.later(delay_ms, due)
 
     async def _run(self) -> None:
         log = self._log
@@ -97,11 +94,11 @@ class Flusher:
                 await self.flush()
             except KafkaError:
                 if log.error is None:
-                    await self._volume.clock.sleep(_RETRY_MS)
+                    await self._log.volume.clock.sleep(_RETRY_MS)
         self._running = False
 
     async def _flush_once(self) -> None:
-        log, volume = self._log, self._volume
+        log, volume = self._log, self._log.volume
         log.create_active_file()
         end_offset, truncations = log.log_end_offset, log.truncations
         segments = log.segments.all[log.segments.number_at(log.flushed_offset) :]
@@ -120,8 +117,8 @@ class Flusher:
             # The kernel may have dropped the pages, and a second fsync would not say so.
             raise volume.refusal(failure.error, fatal=True) from None
         except OSError as error:
-            log.check_usable()
-            raise volume.refusal(error) from None
+            if log.error is None and log.volume is volume:  # else the folder is gone on purpose
+                raise volume.refusal(error) from None
         finally:
             self._busy = False
             self._finished.notify()
@@ -131,9 +128,9 @@ class Flusher:
                 self.folder_is_new |= before[2]
         if log.truncations == truncations and log.error is None:
             log.mark_flushed(end_offset)
-            self._settle()
+            self.settle()
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         log = self._log
         if self.unsettled_offset is None or self.unsettled_offset >= log.flushed_offset:
             return

@@ -6,6 +6,8 @@ from binascii import a2b_base64, b2a_base64
 from tinybroker.config.topic_names import METADATA_TOPIC, name_problem
 
 METADATA_FILE = "partition.metadata"
+INCOMING_FILE = "incoming"
+"""Marks the copy that a move has made, for as long as the original may exist."""
 
 _FOLDER_NAME = re.compile(r"([a-zA-Z0-9._-]+)-([0-9]{1,10})")
 _METADATA = re.compile(rb"version: 0\ntopic_id: ([A-Za-z0-9_-]{22})\n?")

@@ -13,7 +13,7 @@ from tinybroker.storage.readable_log import Marks, ReadableLog, guarded
 from tinybroker.storage.recovery import EPOCHS_FILE, START_FILE, recover
 from tinybroker.storage.scanning import Damage
 from tinybroker.storage.segment import Segment
-from tinybroker.storage.segments import Unrecoverable
+from tinybroker.storage.segments import Segments, Unrecoverable
 from tinybroker.storage.volume import Volume, unless_short
 from tinybroker_protocol.errors import ErrorCode, KafkaError
 from tinybroker_protocol.records import (
@@ -74,7 +74,7 @@ class Log(ReadableLog):
         self.on_start_moved: Callable[[], None] | None = None
         self._active = self.segments.all[0]
         self._keeper = keeper
-        self._flusher = Flusher(self, volume)
+        self._flusher = Flusher(self)
         self._wall_ms = volume.clock.wall_ms
         self._has_folder = self._has_active_file = False
 
@@ -101,6 +101,19 @@ class Log(ReadableLog):
             self._has_folder = marks.recovery_point > 0 and marks == self.marks
             if self._active.size - self._active.saved_size >= _WORTH_SYNCING_BYTES:
                 self._save()
+
+    def relocate(self, volume: Volume, keeper: Keeper, path: str) -> None:
+        """Go on in a durable copy of the directory."""
+        producers, epochs = self.producers, self.epochs
+        self.truncations += 1  # what workers are doing with the old files no longer counts
+        self.volume, self._keeper, self.path = volume, keeper, path
+        self.segments = Segments(volume, path)
+        self._has_active_file = False
+        self.recover(self.marks._replace(recovery_point=self.log_end_offset), same_boot=True)
+        if self.error is not None:
+            raise self.refusal(Unrecoverable(self.error))
+        self.producers, self.epochs = producers, epochs
+        self._flusher.settle()
 
     @property
     def settled_offset(self) -> int:

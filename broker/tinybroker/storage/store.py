@@ -9,6 +9,7 @@ from tinybroker.config.broker import BrokerConfig
 from tinybroker.config.topic import TopicConfig
 from tinybroker.errors import StartupError
 from tinybroker.ports import Ports
+from tinybroker.ports.signal import Signal
 from tinybroker.ports.tasks import Tasks
 from tinybroker.storage.checkpoint import LogKey
 from tinybroker.storage.directory import Directory, twice
@@ -49,8 +50,10 @@ class LogStore:
         self._config = config
         self._files = OpenFiles(ports.disk, max_open_files)
         self._directories: list[Directory] = []
-        self._homes: dict[LogKey, Directory] = {}
+        self._logs: dict[LogKey, Log] = {}
+        self._moving: set[LogKey] = set()
         self._in_use: dict[LogKey, Log] = {}  # the logs whose topic's settings are known
+        self._moved = Signal(ports.clock)
         self._unread = ""
         self._is_open = False
         self._upkeep = Upkeep(ports, tasks, config, self._directories, self._in_use)
@@ -71,11 +74,10 @@ class LogStore:
         return [directory.id for directory in self._usable()]
 
     def get(self, topic_id: bytes, index: int) -> Log | None:
-        directory = self._homes.get((topic_id, index))
-        return None if directory is None else directory.logs[topic_id, index]
+        return self._logs.get((topic_id, index))
 
     def logs(self) -> list[Log]:
-        return [log for directory in self._directories for log in directory.logs.values()]
+        return list(self._logs.values())
 
     def get_or_create(
         self, topic: str, topic_id: bytes, index: int, config: TopicConfig, *, new: bool = False
@@ -88,19 +90,39 @@ class LogStore:
                 message = self._unread or "No data directory can be used"
                 raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, message)
             directory = min(usable, key=lambda directory: len(directory.logs))
-            log = directory.add(topic, topic_id, index, config)
-            self._homes[topic_id, index] = directory
+            log = self._logs[topic_id, index] = directory.add(topic, topic_id, index, config)
         log.topic, log.config = topic, config
         log.check_usable()
         self._in_use[topic_id, index] = log
         return log
 
     def delete(self, topic_id: bytes, index: int) -> None:
-        directory = self._homes.pop((topic_id, index), None)
-        if directory is not None:
+        log = self._logs.pop((topic_id, index), None)
+        if log is not None:
             self._in_use.pop((topic_id, index), None)
-            directory.delete(directory.logs[topic_id, index])
+            self._home_of(log).delete(log)
             self._upkeep.checkpoint_soon()
+
+    async def move(self, log: Log, path: str) -> None:
+        """Move a log to another of the directories. It stays in use, as the same object."""
+        from tinybroker.storage.moving import Move
+
+        path, key = os.path.normpath(path), (log.topic_id, log.index)
+        target = next((each for each in self._directories if each.path == path), None)
+        if target is None:
+            raise KafkaError(ErrorCode.LOG_DIR_NOT_FOUND, f"{path!r} is not one of log.dirs")
+        await self._moved.until(lambda: key not in self._moving)
+        log.check_usable()
+        if target.volume.error is not None:
+            raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, target.volume.error)
+        if key not in target.logs:
+            self._moving.add(key)
+            try:
+                await Move(log, self._home_of(log), target).run()
+            finally:
+                self._moving.remove(key)
+                self._moved.notify()
+                self._upkeep.checkpoint_soon()
 
     def describe(self) -> list[DirectoryReport]:
         reports = []
@@ -120,6 +142,10 @@ class LogStore:
             with suppress(KafkaError):
                 log.roll()
 
+    async def checkpoint(self) -> None:
+        """Write the recovery points and high watermarks now."""
+        await self._upkeep.checkpoint()
+
     async def catch_up(self) -> None:
         """Do all the retention, expiry and compaction that is due now."""
         await self._upkeep.catch_up()
@@ -135,12 +161,12 @@ class LogStore:
             logs = iter(self.logs())
             for flushing in [self._tasks.spawn(_finish(logs)) for _ in range(_PARALLEL_FLUSHES)]:
                 await flushing
-            marker = self._marker(broker_epoch if broker_epoch >= 0 else self.previous_broker_epoch)
-            for directory in self._usable():
-                with suppress(KafkaError):
-                    await directory.checkpoint()
-                    if all(log.flushed_offset >= log.log_end_offset for log in self.logs()):
-                        await directory.mark_clean(marker)
+            epoch = broker_epoch if broker_epoch >= 0 else self.previous_broker_epoch
+            await self.checkpoint()
+            if all(log.flushed_offset >= log.log_end_offset for log in self.logs()):
+                for directory in self._usable():
+                    with suppress(KafkaError):
+                        await directory.mark_clean(epoch)
         finally:
             self.abort()
 
@@ -162,16 +188,17 @@ class LogStore:
         default_config = TopicConfig.resolve(config, {})
         self._for_usable(Directory.claim)
         self._for_usable(lambda directory: directory.load(default_config))
+        self._for_usable(lambda directory: directory.settle_moves(self._directories))
         for directory in self._directories:
             for key, log in directory.logs.items():
-                if self._homes.setdefault(key, directory) is not directory:
-                    raise twice(self._homes[key].logs[key].path, log.path)
+                if self._logs.setdefault(key, log) is not log:
+                    raise twice(self._logs[key].path, log.path)
+        if not self._unread:
+            self._for_usable(lambda directory: directory.note_siblings(self._directories))
         self.intact = not self._unread and all(each.intact for each in self._directories)
-        marker = self._directories[0].clean_marker
-        if self.intact and marker is not None:
-            epoch = int(marker.split()[0])
-            if all(each.clean_marker == self._marker(epoch) for each in self._directories):
-                self.previous_broker_epoch = epoch
+        epochs = {directory.clean_broker_epoch for directory in self._directories}
+        if self.intact and len(epochs) == 1:
+            self.previous_broker_epoch = epochs.pop()
         self._is_open = True
 
     def _for_usable(self, step: Callable[[Directory], None]) -> None:
@@ -185,10 +212,8 @@ class LogStore:
                 if isinstance(error, OSError):
                     directory.volume.refusal(error, fatal=True)
 
-    def _marker(self, broker_epoch: int) -> bytes:
-        """It lists every directory, so that dropping one from `log.dirs` shows."""
-        ids = sorted(directory.id.hex() for directory in self._directories)
-        return f"{broker_epoch} {' '.join(ids)}\n".encode()
+    def _home_of(self, log: Log) -> Directory:
+        return next(each for each in self._directories if (log.topic_id, log.index) in each.logs)
 
     def _usable(self) -> list[Directory]:
         return [directory for directory in self._directories if directory.volume.error is None]

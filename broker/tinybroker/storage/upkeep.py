@@ -43,7 +43,7 @@ class Upkeep:
     def start(self) -> None:
         config, every = self._config, self._tasks.every
         self._running = [
-            every(lambda: config().replica_high_watermark_checkpoint_interval_ms, self._checkpoint),
+            every(lambda: config().replica_high_watermark_checkpoint_interval_ms, self.checkpoint),
             every(lambda: config().log_flush_offset_checkpoint_interval_ms, self._save),
             every(lambda: config().producer_id_expiration_check_interval_ms, self._expire),
             every(lambda: config().log_cleaner_backoff_ms, self._clean),
@@ -60,7 +60,7 @@ class Upkeep:
     def checkpoint_soon(self) -> None:
         async def write() -> None:
             self._checkpoint_is_queued = False
-            await self._checkpoint()
+            await self.checkpoint()
 
         if not self._checkpoint_is_queued:
             self._checkpoint_is_queued = True
@@ -80,7 +80,7 @@ class Upkeep:
                     log.roll()
                     await self._get_cleaner().clean(log, force=True)
 
-    async def _checkpoint(self) -> None:
+    async def checkpoint(self) -> None:
         for directory in self._directories:
             with suppress(KafkaError):
                 await directory.checkpoint()
