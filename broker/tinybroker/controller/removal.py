@@ -15,11 +15,11 @@ def begin_removal(context: Context, request: RemoveNodeRequest) -> Outcome[Remov
     if node in image.leaving:
         return Outcome([], RemoveNodeResponse())
     if node not in image.brokers and context.nodes.directory_of(node) is None:
-        raise KafkaError(ErrorCode.BROKER_ID_NOT_REGISTERED, f"The cluster has no node {node}.")
+        raise KafkaError(ErrorCode.BROKER_ID_NOT_REGISTERED, f"the cluster has no node {node}")
     context.nodes.check_removal(node)
     objection = _objection(image, node) if node in image.brokers else None
     if objection is not None:
-        raise KafkaError(ErrorCode.INVALID_REQUEST, f"Node {node} cannot be removed: {objection}.")
+        raise KafkaError(ErrorCode.INVALID_REQUEST, objection)
     return Outcome([LeavingRecord(node_id=node, leaving=True)], RemoveNodeResponse())
 
 

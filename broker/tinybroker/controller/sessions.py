@@ -62,7 +62,9 @@ class Sessions:
             session = self._sessions[predecessor.node_id]
             earliest_ms = session.heard_ms - max(0, self._timeout_ms - _PREDECESSOR_GRACE_MS)
             session.heard_ms = max(predecessor.last_contact_ms, earliest_ms)
-        for node in self._sessions:
+        # Without a predecessor the whole cluster may be starting. The nodes that are back then say
+        # first what they have lost, so that an absent one which may hold more stays eligible.
+        for node in self._sessions if predecessor is not None else ():
             self._suspect(node)
         self._term.spawn(self._expire())
 

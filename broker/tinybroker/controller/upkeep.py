@@ -33,14 +33,17 @@ class Upkeep:
 
     def _on_change(self, delta: Delta) -> None:
         if delta.brokers:
-            brokers = self._term.image.brokers
-            now_ms = self._term.clock.monotonic_ms()
-            since = self._fenced_since_ms
-            self._fenced_since_ms = {
-                node: since.get(node, now_ms) for node, broker in brokers.items() if broker.fenced
-            }
+            self._note_fenced()
         if delta.brokers or delta.broker_configs or self._term.image.leaving:
             self._wake()
+
+    def _note_fenced(self) -> None:
+        now_ms = self._term.clock.monotonic_ms()
+        self._fenced_since_ms = {
+            node: self._fenced_since_ms.get(node, now_ms)
+            for node, broker in self._term.image.brokers.items()
+            if broker.fenced
+        }
 
     def _wake(self) -> None:
         self._due = True
@@ -48,9 +51,7 @@ class Upkeep:
 
     async def _keep_shape(self) -> None:
         term = self._term
-        at_start = Delta()
-        at_start.brokers = True
-        self._on_change(at_start)
+        self._note_fenced()
         while True:
             self._due = False
             now_ms = term.clock.monotonic_ms()

@@ -9,14 +9,7 @@ class Delta:
     The dictionaries are ordered sets, and name only what still exists.
     """
 
-    __slots__ = (
-        "broker_configs",
-        "brokers",
-        "group_configs",
-        "partitions",
-        "removed_topics",
-        "topic_configs",
-    )
+    __slots__ = ("broker_configs", "brokers", "partitions", "removed_topics", "topic_configs")
 
     def __init__(self) -> None:
         self.partitions: dict[PartitionKey, None] = {}
@@ -24,14 +17,12 @@ class Delta:
         self.topic_configs: dict[bytes, None] = {}
         self.brokers = False
         self.broker_configs = False
-        self.group_configs = False
 
     @classmethod
     def between(cls, old: Image, new: Image) -> "Delta":
         delta = cls()
         delta.brokers = (old.brokers, old.leaving) != (new.brokers, new.leaving)
         delta.broker_configs = old.broker_configs != new.broker_configs
-        delta.group_configs = old.group_configs != new.group_configs
         delta.removed_topics = [t for t in old.topics.values() if t.id not in new.topics_by_id]
         for topic in new.topics.values():
             before = old.topics_by_id.get(topic.id)

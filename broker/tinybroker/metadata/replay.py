@@ -94,7 +94,6 @@ def _set_config(image: Image, record: records.ConfigRecord, delta: Delta) -> Non
     else:
         assert record.resource_type == records.GROUP_RESOURCE
         resources = image.group_configs
-        delta.group_configs = True
     _set(resources.setdefault(record.resource_name, {}), record)
     if not resources[record.resource_name]:
         del resources[record.resource_name]

@@ -30,7 +30,7 @@ def bench():
 
 @pytest.fixture
 def dark(bench):
-    """Node 3 failed first and fell behind. Then 2 and 1 failed, each with every committed record."""
+    """Node 3 failed first and fell behind. Then 2 and 1 did, with every committed record."""
     for node in (3, 2, 1):
         bench.fence(node)
     return bench
