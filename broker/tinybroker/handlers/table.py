@@ -12,6 +12,7 @@ APIS = (
     Api(ApiKey.OFFSET_FOR_LEADER_EPOCH, 2, 4),
     Api(ApiKey.DELETE_RECORDS, 0, 2),
     Api(ApiKey.DESCRIBE_LOG_DIRS, 1, 5),
+    Api(ApiKey.ALTER_REPLICA_LOG_DIRS, 1, 2),
     # Topics and settings
     Api(ApiKey.METADATA, 0, 13),
     Api(ApiKey.DESCRIBE_CLUSTER, 0, 2),

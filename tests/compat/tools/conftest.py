@@ -22,7 +22,8 @@ def tools(tmp_path_factory):
         address = None
         for node in (1, 2, 3):
             directory = tmp_path_factory.mktemp("node")
-            server = Server(directory, settings={**settings, "node.id": node}, join=address)
+            own = {"node.id": node, "log.dirs": f"{directory}/a,{directory}/b"}
+            server = Server(directory, settings=settings | own, join=address)
             stack.enter_context(server)
             address = address or server.bootstrap_servers
         runner = stack.enter_context(Tools(address))

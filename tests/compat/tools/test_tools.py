@@ -130,6 +130,26 @@ def test_log_dirs_shows_each_replica_and_its_size(tools, topic):
     assert sizes[1, "-0"] == sizes[2, "-0"] > sizes[2, "-1"] == 0
 
 
+def test_reassign_partitions_moves_a_replica_to_another_directory(tools, topic, tmp_path):
+    def directories():
+        """Node 1's, the one with the replica last."""
+        command = f"log-dirs --describe --topic-list {topic} --broker-list 1"
+        (broker,) = json.loads(tools(command).splitlines()[-1])["brokers"]
+        by_use = sorted(broker["logDirs"], key=lambda each: len(each["partitions"]))
+        return [each["logDir"] for each in by_use]
+
+    produce(tools, topic, 2)
+    other, home = directories()
+    move = {"topic": topic, "partition": 0, "replicas": [1, 2], "log_dirs": [other, "any"]}
+    plan = json_file(tmp_path, partitions=[move])
+    reassign = f"reassign-partitions --reassignment-json-file {plan}"
+    tools(f"{reassign} --execute")
+    assert "completed successfully" in tools(f"{reassign} --verify")
+    assert directories() == [home, other]
+    consume = f"console-consumer --topic {topic} --partition 0 --offset 0 --max-messages 2"
+    assert tools(consume).splitlines() == ["value 0", "value 1"]
+
+
 def test_metadata_quorum_shows_a_leader_and_two_followers(tools):
     status = tools("metadata-quorum describe --status")
     voters = json.loads(re.search(r"CurrentVoters:\s+(.*)", status)[1])
