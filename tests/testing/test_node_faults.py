@@ -5,7 +5,7 @@ import pytest
 from tests.support.plain import metadata, produce, values
 from tests.support.waiting import wait_until
 from tests.support.wire import Connection
-from tinybroker import ArgumentError, Cluster, TimedOutError
+from tinybroker import ArgumentError, Cluster, StartupError, TimedOutError
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.api_versions_request import ApiVersionsRequest
 
@@ -71,6 +71,17 @@ def test_a_wiped_founder_rejoins_and_founds_no_second_cluster(trio):
     assert not founder.data_dir.exists()
     founder.restart()
     assert metadata(founder).cluster_id == cluster_id
+
+
+def test_a_cluster_whose_quorum_was_wiped_says_so_and_can_start_anew(trio):
+    trio.node(1).wipe()
+    trio.node(2).wipe()
+    with pytest.raises(StartupError, match="most voters were wiped"):
+        trio.heal()
+    for node in trio.nodes:
+        node.wipe()
+    trio.heal()
+    assert trio.log("orders").append(b"a") == 0
 
 
 def test_a_wiped_sole_node_starts_empty(single):

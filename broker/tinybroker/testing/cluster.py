@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from tinybroker.client import topics
 from tinybroker.client.errors import ArgumentError, BrokerError, check
+from tinybroker.errors import StartupError
 from tinybroker.testing import chores, names
 from tinybroker.testing.base import MAX_NODES
 from tinybroker.testing.conditions import Rule, Skip
@@ -200,6 +201,10 @@ class Cluster(Looking):
         for member in supervisor.members:
             member.paused = member.isolated = member.stalled = member.disk_full = False
         await supervisor.start([m for m in supervisor.members if not (m.running or m.removed)])
+        if not supervisor.quorum_in_reach():
+            raise StartupError(
+                "most voters were wiped, so the cluster is lost: wipe all nodes to start anew"
+            )
 
     async def _advance(self, by_ms: int) -> None:
         supervisor, skips = self._supervisor, self._supervisor.skips

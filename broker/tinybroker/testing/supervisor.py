@@ -91,13 +91,10 @@ class Supervisor:
             added.append(Member(node_id, directory, self.observer, self._processes))
             self.members.append(added[-1])
             self._last_id = node_id
-        await self.start(added)
-        if all(member.connected for member in self.members):
-            voters = layout.voter_count(len(self.members), self._config)
-            await self.on_each(self.members, chores.await_voters, voters)
+        await self.start(added, new=True)
         return added
 
-    async def start(self, members: list[Member]) -> None:
+    async def start(self, members: list[Member], *, new: bool = False) -> None:
         """Wait until they are ready, unless that needs nodes that are still out of reach."""
         await self._learn_voters()
         founder = None
@@ -112,13 +109,19 @@ class Supervisor:
         await self.push()
         await _all(m.boot(self._plan(m, m is founder), self._conditions(m)) for m in members)
         await self.settle()
+        if (founder or new) and all(member.connected for member in self.members):
+            voters = layout.voter_count(len(self.members), self._config)
+            await self.on_each(self.members, chores.await_voters, voters)
+
+    def quorum_in_reach(self) -> bool:
+        voting = [m for m in self.members if m.connected and m.id in self._voters and not m.wiped]
+        return not self._voters or 2 * len(voting) > len(self._voters)
 
     async def settle(self) -> None:
         """If a quorum can form, wait until each node in reach is ready and known to the others."""
-        connected = [member for member in self.members if member.connected]
-        voting = [each for each in connected if each.id in self._voters and not each.wiped]
-        if self._voters and 2 * len(voting) <= len(self._voters):
+        if not self.quorum_in_reach():
             return
+        connected = [member for member in self.members if member.connected]
         while any(member.running and not member.ready for member in connected):
             self._changed.clear()
             await self._changed.wait()
