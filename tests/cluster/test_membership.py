@@ -16,9 +16,10 @@ from tests.support.quorum import (
     wipe,
 )
 from tests.support.server import Server
-from tests.support.topics import create_topic, produce_request
+from tests.support.topics import creatable, create_topic, produce_request
 from tests.support.waiting import wait_until
 from tests.support.wire import Connection
+from tinybroker_protocol.messages.create_topics_request import CreateTopicsRequest
 
 
 @pytest.fixture
@@ -27,9 +28,10 @@ def servers(tmp_path):
         yield servers
 
 
-def create(server, name, config=None):
+def create(server, name):
     with Connection(server.bootstrap_servers) as connection:
-        return create_topic(connection, name, 1, config)
+        (result,) = connection.call(CreateTopicsRequest(topics=[creatable(name, 1)])).topics
+    assert not result.error_code, result
 
 
 def topic_names(server):
@@ -205,6 +207,28 @@ def test_static_voters_found_one_cluster_once_all_have_met(servers):
     assert topic_names(nodes[0]) == ["orders"]
 
 
+@pytest.mark.slow
+def test_a_majority_of_static_voters_does_not_found_without_the_rest(servers):
+    ports = dict(enumerate(free_ports(3), 1))
+    voters = ",".join(f"{node_id}@127.0.0.1:{port}" for node_id, port in ports.items())
+    first, _ = (
+        servers.launch(port=ports[n], settings={"node.id": n, "controller.quorum.voters": voters})
+        for n in (1, 2)
+    )
+    complaint = f"no answer from 127.0.0.1:{ports[3]}\n"
+    first.process.wait_for(lambda: complaint in first.log, "the founder's complaint")
+    assert "ready" not in first.log
+
+
+@pytest.mark.slow
+def test_a_wiped_sole_voter_founds_no_second_cluster_and_says_what_is_missing(servers):
+    founder = servers.start()
+    servers.start(join=founder)
+    wipe(founder)
+    founder.start(wait=False)
+    founder.process.wait_for(lambda: "has no controller" in founder.log, "the founder's complaint")
+
+
 def test_a_wrong_cluster_id_and_a_duplicate_node_id_are_refused_by_name(servers):
     first = servers.start(settings={"cluster.id": "ours"})
     stranger = servers.launch(join=first, settings={"cluster.id": "theirs"})
@@ -254,7 +278,7 @@ def test_a_node_whose_place_was_taken_is_refused_when_it_returns(servers):
 def test_partitions_without_their_metadata_are_kept_and_refused(servers):
     node = servers.start()
     with Connection(node.bootstrap_servers) as connection:
-        topic = create_topic(connection, "orders", 1, None)
+        topic = create_topic(connection, "orders")
         connection.call(produce_request(topic, {0: batch(b"precious")}))
     node.terminate()
     shutil.rmtree(node.data_dir / "__cluster_metadata-0")

@@ -1,12 +1,16 @@
 """Elections among real processes, and DescribeQuorum."""
 
 import re
+import time
 
 import pytest
 
 from tests.support.programs import kafka_tool
 from tests.support.quorum import Servers, describe_quorum, wait_for_voters
 from tests.support.waiting import wait_until
+from tests.support.wire import Connection
+from tinybroker import Cluster
+from tinybroker_protocol.messages.remove_node_request import RemoveNodeRequest
 
 
 @pytest.fixture
@@ -39,6 +43,45 @@ def test_a_silent_leader_is_replaced_and_follows_when_it_wakes(servers):
     sleeper.resume()
     wait_until(lambda: describe_quorum(sleeper).leader_id != old, "the old leader to follow")
     wait_for_voters(sleeper, [1, 2, 3])
+
+
+@pytest.mark.slow
+def test_a_machine_that_sleeps_elects_nobody(servers):
+    nodes = servers.three()
+    epoch = describe_quorum(nodes[0]).leader_epoch
+    for node in nodes:
+        node.pause()
+    time.sleep(3)  # the fault itself: longer than every time-out of the quorum
+    woken_ms = time.time() * 1000
+    for node in reversed(nodes):
+        node.resume()
+
+    def heard_from_all():
+        voters = describe_quorum(nodes[0]).current_voters
+        return min(voter.last_fetch_timestamp for voter in voters) > woken_ms + 300
+
+    wait_until(heard_from_all, "fetches after the sleep")
+    assert describe_quorum(nodes[0]).leader_epoch == epoch
+
+
+def test_a_cluster_resumes_on_new_ports(tmp_path):
+    with Cluster(nodes=3, data_dir=tmp_path) as cluster:
+        cluster.log("orders").append(b"kept")
+    with Cluster(nodes=3, data_dir=tmp_path) as cluster:
+        assert cluster.log("orders").latest().value == b"kept"
+
+
+@pytest.mark.slow
+def test_a_removed_leader_passes_on_its_vote_and_stops(servers):
+    first, second, _ = servers.three()
+    servers.start(join=first)
+    with Connection(first.bootstrap_servers) as connection:
+        assert not connection.call(RemoveNodeRequest(node_id=1)).error_code
+    assert first.process.wait() == 0
+    assert "node 1 was removed" in first.log
+    assert wait_for_voters(second, [2, 3, 4]).observers == []
+    servers.start(join=second, port=first.port)
+    assert [each.replica_id for each in describe_quorum(second).observers] == [5]
 
 
 @pytest.mark.slow

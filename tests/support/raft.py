@@ -22,7 +22,7 @@ def member(node_id, disk=0):
     return Member(node_id, bytes([node_id, disk] * 8), Address(f"node{node_id}", 9092))
 
 
-class _InlineWorkers:
+class InlineWorkers:
     async def run(self, work):
         return work()
 
@@ -50,7 +50,7 @@ class Site:
         async def open_journal():
             clock = Clock()
             self.tasks = Tasks(clock, self.group.crashes.append)
-            ports = Ports(clock, self.disk, None, _InlineWorkers(), self.group.random)
+            ports = Ports(clock, self.disk, None, InlineWorkers(), self.group.random)
             return Journal(ports, self.tasks, DIRECTORY)
 
         self.journal = self.group.loop.run_until_complete(open_journal())

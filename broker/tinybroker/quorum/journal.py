@@ -56,6 +56,7 @@ class Journal:
         self.unapplied_snapshot: Snapshot | None = None
         self._marks = [Mark(0, 0, Roster())]
         try:
+            ports.disk.sync_dir(directory)  # the last process may have died just before it did
             self.ballot = self._load_ballot()
             self._recover()
         except BaseException:

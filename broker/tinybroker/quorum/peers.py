@@ -66,24 +66,27 @@ class Peers:
         for member in self._host.absentees():
             self._wanted[member.address] = self._wanted[self.locate(member).address] = True
         self._wanted.pop(self._host.greeting().sender.address, None)
-        for address in list(self._greeters):
-            if news or address not in self._wanted:
-                self._greeters.pop(address).cancel()
+        while news and self._greeters:
+            self._greeters.popitem()[1].cancel()
         for address in self._wanted:
             if address not in self._greeters:
                 self._greeters[address] = self._dialer.tasks.spawn(self._keep_greeting(address))
 
     async def _keep_greeting(self, address: Address) -> None:
-        while True:
-            pause_ms = _GREET_AGAIN_MS
+        """A node that turns up by itself is still dialled once, to open the channel to it."""
+        owed = True
+        while owed or address in self._wanted:
+            owed, pause_ms = address in self._wanted, _GREET_AGAIN_MS
             try:
                 answer = await self._host.greeting().exchange(
-                    self.channel(address), expects_member=self._wanted[address]
+                    self.channel(address), expects_member=self._wanted.get(address, False)
                 )
             except Refused:
                 pause_ms = REDIAL_MS
             except Unreachable:
                 pass
             else:
+                owed = False
                 self._host.meet(answer)
             await self._dialer.ports.clock.sleep(pause_ms)
+        del self._greeters[address]

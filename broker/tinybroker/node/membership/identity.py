@@ -8,6 +8,7 @@ from tinybroker.errors import StartupError
 from tinybroker.ports.disk import Disk
 from tinybroker.quorum import stored
 from tinybroker.quorum.greeting import ClusterName
+from tinybroker.storage.files import make_dirs_durably
 from tinybroker_protocol.messages.node_identity import NodeIdentity
 
 
@@ -65,5 +66,4 @@ class IdentityFile:
                 disk.sync_dir(self._directory)
         if disk.exists(self._directory):
             disk.remove_tree(self._directory)
-        disk.make_dirs(self._directory)
-        disk.sync_dir(self._directory.rpartition("/")[0] or "/")
+        make_dirs_durably(disk, self._directory)

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 _FIRST_PAUSE_MS = 4
 _LONGEST_PAUSE_MS = 200
 _ENROL_TIMEOUT_MS = 5000
-_FIRST_COMPLAINT_MS = 5000
+_FIRST_COMPLAINT_MS = 3000
 _COMPLAINT_INTERVAL_MS = 60_000
 # How long the addresses that a node was given have, before it turns to members that called it.
 _SEED_PATIENCE_MS = 1000

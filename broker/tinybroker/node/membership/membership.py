@@ -21,6 +21,7 @@ from tinybroker.quorum.peers import REDIAL_MS
 from tinybroker.quorum.roster import Member, Roster
 from tinybroker.quorum.runtime import Quorum
 from tinybroker.quorum.snapshots import Snapshot, SnapshotFiles
+from tinybroker.storage.files import make_dirs_durably
 from tinybroker.storage.store import LogStore
 from tinybroker_protocol.errors import ErrorCode, KafkaError
 
@@ -199,7 +200,7 @@ class Membership:
     def _take_lock(self) -> None:
         """The store has locked its own directories, but `metadata.log.dir` may be none of them."""
         if self._root not in self._config().log_dirs:
-            self._ports.disk.make_dirs(self._root)
+            make_dirs_durably(self._ports.disk, self._root)
             try:
                 self._lock = self._ports.disk.lock(f"{self._root}/.metadata.lock")
             except BlockingIOError:

@@ -1,0 +1,79 @@
+"""Nodes on one loop, whose disks are in memory."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+from tests.support.processes import free_ports
+from tests.support.raft import InlineWorkers
+from tinybroker.config.broker import BrokerConfig
+from tinybroker.node.node import Node
+from tinybroker.node.system import system_ports
+from tinybroker.testing.memory_disk import MemoryDisk
+from tinybroker_protocol.errors import KafkaError
+
+PATIENCE_MS = 60_000
+
+
+@asynccontextmanager
+async def bound_nodes():
+    """Gives a function that makes a node and binds it. All are stopped at the end."""
+    nodes = []
+
+    async def bind(disk, port=0, **options):
+        config = BrokerConfig.parse({"listeners": f"PLAINTEXT://127.0.0.1:{port}"})
+        node = Node(config, system_ports()._replace(disk=disk, workers=InlineWorkers()), **options)
+        nodes.append(node)
+        await node.bind()
+        return node
+
+    try:
+        yield bind
+        assert not [node.crashed.result() for node in nodes if node.crashed.done()]
+    finally:
+        for node in nodes:
+            node.abort()
+            await node.join()
+
+
+def test_a_leader_with_a_full_disk_hands_over_and_catches_up_later():
+    async def scenario():
+        async with bound_nodes() as bind:
+            disk = MemoryDisk()
+            first = await bind(disk)
+            others = [await bind(MemoryDisk(), join=[first.address]) for _ in range(2)]
+            await asyncio.gather(first.start(), *(node.start() for node in others))
+            old, other = first.services.quorum, others[0].services.quorum
+            await old.changed.until(lambda: len(old.roster.voters) == 3 and old.roster_committed)
+
+            disk.full = True
+            with pytest.raises(KafkaError, match="No space left"):
+                old.change_roster(old.roster)
+            assert await other.changed.until(
+                lambda: other.leader and other.leader.node_id != 1, PATIENCE_MS
+            )
+            stuck_at = old.applied_offset
+            disk.full = False
+            assert await old.changed.until(
+                lambda: old.applied_offset > stuck_at and old.epoch == other.epoch, PATIENCE_MS
+            )
+
+    asyncio.run(scenario())
+
+
+def test_an_empty_node_that_may_not_found_joins_the_members_that_dial_it():
+    async def scenario():
+        async with bound_nodes() as bind:
+            (port,) = free_ports(1)
+            first = await bind(MemoryDisk())
+            second = await bind(MemoryDisk(), port, join=[first.address])
+            await asyncio.gather(first.start(), second.start())
+            second.abort()
+            await second.join()
+            heir = await bind(MemoryDisk(), port, may_found=False)
+            await heir.start()
+            assert heir.services.cluster_id == first.services.cluster_id
+            assert heir.services.node_id == 2
+
+    asyncio.run(scenario())
