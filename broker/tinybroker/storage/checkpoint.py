@@ -44,7 +44,7 @@ class Checkpoint:
         return True
 
     def is_current(self, entries: dict[LogKey, Marks]) -> bool:
-        settled = self._done == self._begun and (self.same_boot or self._done > 0 or not entries)
+        settled = self._done == self._begun and (self.same_boot or self._done > 0)
         return settled and entries == self.durable
 
     def is_ahead_of(self, key: LogKey, marks: Marks) -> bool:

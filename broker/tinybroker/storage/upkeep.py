@@ -49,6 +49,7 @@ class Upkeep:
             every(lambda: config().log_cleaner_backoff_ms, self._clean),
             self._tasks.spawn(self._retain_on_schedule()),
         ]
+        self.checkpoint_soon()  # until it has this boot's id, a kill counts as a power loss
 
     async def stop(self) -> None:
         running, self._running = self._running, []

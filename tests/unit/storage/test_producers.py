@@ -53,6 +53,8 @@ async def test_truncation_forgets_the_batches_that_it_drops(rig):
     fill(log, 3, epoch=1)
     assert log.append(idempotent(1, 1), 1)[0] == 1
     assert log.append(idempotent(1, 2), 1)[0] == 5
+    log.truncate_to(4)  # where a snapshot of the dropped batches used to be
+    assert log.producers.get(1).last_sequence == 1
 
 
 @pytest.mark.parametrize("how", ["stop", "kill"])

@@ -55,6 +55,21 @@ async def test_a_torn_tail_is_cut_with_a_warning(rig, caplog, kept):
     assert FIRST in warning and "offset 40" in warning
 
 
+@with_rig
+async def test_after_a_power_loss_no_summary_vouches_for_unflushed_bytes(rig):
+    log = rig.log()
+    fill(log, 10)
+    await log.flush()
+    await rig.store.checkpoint()
+    fill(log, 40)
+    log.save()
+    for path in rig.files(log, ""):  # everything reaches the disk, but for one page
+        rig.write(path, rig.read(path))
+    rig.disk.sync_dir(log.path)
+    rig.flip(FIRST, 20 * BATCH_BYTES + 100)
+    assert offsets(content(await rig.restart("power_off", log))) == list(range(20))
+
+
 @pytest.mark.parametrize("byte", [1, 7, 9, 11, 16, 18, 24, 26, 100])
 @with_rig
 async def test_damage_after_a_clean_stop_is_reported_and_never_served(rig, caplog, byte):
@@ -163,8 +178,8 @@ async def test_all_but_the_segments_can_be_rebuilt(rig, suffixes, harm):
 async def test_a_restart_does_not_read_a_large_log(rig, bytes_read, monkeypatch, how):
     monkeypatch.setattr("tinybroker.storage.log.SAVE_INTERVAL_BYTES", 50_000)
     log = rig.log({"internal.segment.bytes": 1_000_000})
-    fill(log, 2900, size=1000)
     await rig.store.checkpoint()
+    fill(log, 2900, size=1000)
     bytes_read.clear()
     assert (await rig.restart(how, log)).log_end_offset == 2900
     assert sum(bytes_read) < (60_000 if how == "kill" else 5000)
