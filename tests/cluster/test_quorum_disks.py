@@ -14,6 +14,7 @@ from tinybroker.testing.memory_disk import MemoryDisk
 from tinybroker_protocol.errors import KafkaError
 
 PATIENCE_MS = 60_000
+NO_TIME_OUT = {"controller.quorum.fetch.timeout.ms": 10 * PATIENCE_MS}
 
 
 @asynccontextmanager
@@ -22,7 +23,7 @@ async def bound_nodes():
     nodes = []
 
     async def bind(disk, port=0, **options):
-        config = BrokerConfig.parse({"listeners": f"PLAINTEXT://127.0.0.1:{port}"})
+        config = BrokerConfig.parse({"listeners": f"PLAINTEXT://127.0.0.1:{port}", **NO_TIME_OUT})
         node = Node(config, system_ports()._replace(disk=disk, workers=InlineWorkers()), **options)
         nodes.append(node)
         await node.bind()
@@ -62,18 +63,25 @@ def test_a_leader_with_a_full_disk_hands_over_and_catches_up_later():
     asyncio.run(scenario())
 
 
-def test_an_empty_node_that_may_not_found_joins_the_members_that_dial_it():
+def test_the_leader_dials_a_member_as_soon_as_it_dies_however_often_it_came_back():
     async def scenario():
         async with bound_nodes() as bind:
             (port,) = free_ports(1)
             first = await bind(MemoryDisk())
             second = await bind(MemoryDisk(), port, join=[first.address])
             await asyncio.gather(first.start(), second.start())
-            second.abort()
-            await second.join()
-            heir = await bind(MemoryDisk(), port, may_found=False)
-            await heir.start()
-            assert heir.services.cluster_id == first.services.cluster_id
-            assert heir.services.node_id == 2
+            quorum = first.services.quorum
+
+            def fetches():
+                mine = getattr(second.services, "quorum", None)
+                return any(mine and r.member == mine.me and r.live for r in quorum.replicas())
+
+            for may_found in (False, True, True):
+                second.abort()
+                await second.join()
+                second = await bind(MemoryDisk(), port, may_found=may_found)
+                await second.start()
+                assert await quorum.changed.until(fetches, PATIENCE_MS)
+                assert second.services.node_id == 2
 
     asyncio.run(scenario())

@@ -36,6 +36,7 @@ class Peers:
         self._hints = hints
         self._learned: dict[Key, Address] = {}
         self._channels: dict[Address, Channel] = {}
+        self._open: set[Address] = set()
         self._greeters: dict[Address, asyncio.Task[None]] = {}
         self._wanted: dict[Address, bool] = {}  # whether a member is expected there
 
@@ -51,12 +52,18 @@ class Peers:
     def locate(self, member: Member) -> Member:
         return member._replace(address=self._learned.get(member.key, member.address))
 
+    def is_watched(self, member: Member) -> bool:
+        """Whether a connection is open whose end would tell of the node's death."""
+        return self.locate(member).address in self._open
+
     def channel(self, address: Address) -> Channel:
-        """For short calls. It stays open, so that its end tells of the node's death."""
+        """For short calls. It stays open."""
         if address not in self._channels:
             if len(self._channels) >= _MAX_LEARNED:
-                self._channels.pop(next(iter(self._channels))).close()
-            channel = self._dialer.channel(address, lambda: self._host.hung_up(address))
+                oldest = self._channels.pop(next(iter(self._channels)))
+                oldest.close()
+                self._open.discard(oldest.address)
+            channel = self._dialer.channel(address, lambda: self._lost(address))
             self._channels[address] = channel
         return self._channels[address]
 
@@ -73,20 +80,21 @@ class Peers:
                 self._greeters[address] = self._dialer.tasks.spawn(self._keep_greeting(address))
 
     async def _keep_greeting(self, address: Address) -> None:
-        """A node that turns up by itself is still dialled once, to open the channel to it."""
-        owed = True
-        while owed or address in self._wanted:
-            owed, pause_ms = address in self._wanted, _GREET_AGAIN_MS
+        while address in self._wanted:
+            pause_ms = _GREET_AGAIN_MS
             try:
                 answer = await self._host.greeting().exchange(
-                    self.channel(address), expects_member=self._wanted.get(address, False)
+                    self.channel(address), expects_member=self._wanted[address]
                 )
-            except Refused:
-                pause_ms = REDIAL_MS
-            except Unreachable:
-                pass
+            except Unreachable as error:
+                self._open.discard(address)
+                pause_ms = REDIAL_MS if isinstance(error, Refused) else pause_ms
             else:
-                owed = False
+                self._open.add(address)
                 self._host.meet(answer)
             await self._dialer.ports.clock.sleep(pause_ms)
         del self._greeters[address]
+
+    def _lost(self, address: Address) -> None:
+        self._open.discard(address)
+        self._host.hung_up(address)

@@ -192,12 +192,13 @@ class Quorum:
             self._election.observe(now_ms, greeting.epoch, leader.key if leader else None)
 
     def absentees(self) -> list[Member]:
-        """A leader looks for those that do not fetch, and a node without a leader for everyone."""
+        """A leader looks for those that it has lost sight of, a node without one for everyone."""
         leadership, now_ms = self._election.leadership, self.awake.now_ms()
         others = [member for member in self.roster.everyone if member.key != self.me.key]
         if leadership is None:
             return [] if self._election.in_contact else others
-        return [member for member in others if not leadership.status(member, now_ms).live]
+        watched = self._peers.is_watched
+        return [m for m in others if not (watched(m) and leadership.status(m, now_ms).live)]
 
     def hung_up(self, address: Address) -> None:
         with self._event():
