@@ -90,6 +90,7 @@ def test_after_a_power_loss_everywhere_the_others_wait_for_the_most_complete_log
             node.restart()
         wait_until(lambda: partition(cluster).leader in (None, -1), "the partition to go offline")
         flushed.restart()
+        cluster.wait_until_healthy()
         assert values(cluster) == [b"kept"]
 
 
