@@ -146,7 +146,9 @@ class _Round:
     async def _compact(self) -> None:
         log, compaction = self._log, self._compaction
         end_offset = log.segments.all[len(self._segments)].base_offset
-        if log.flushed_offset < end_offset:  # else a flushed value could give way to a lost one
+        # A flushed value must not give way to one that a power loss could take, or whose commit
+        # marker it could.
+        if log.flushed_offset < log.high_watermark:
             await log.flush()
             self._check()
         compaction.end_offset = start_offset = max(log.cleaned_offset, log.log_start_offset)

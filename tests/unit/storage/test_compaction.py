@@ -158,6 +158,20 @@ async def test_a_crash_at_any_step_loses_no_last_value(_, how):
     assert steps > 10
 
 
+@pytest.mark.parametrize("seed", range(5))
+@with_rig
+async def test_the_commit_that_lets_a_value_go_survives_a_power_loss(rig, seed):
+    log = rig.log(COMPACT)
+    put(log, "a=1")
+    log.append(transactional(1, 0, b"2", key=b"a"), 0)
+    log.roll()
+    await log.flush()
+    log.high_watermark = end_transaction(log, 1, commit=True)[1]
+    await rig.store.catch_up()
+    log = await rig.restart("power_off", log)
+    assert (offsets(content(log)), markers(log)) == ([1], [2])
+
+
 @pytest.mark.parametrize("change", ["truncate", "delete records", "delete the log"])
 @with_rig
 async def test_a_round_gives_way_to_a_change_made_meanwhile(rig, change):
