@@ -1,4 +1,4 @@
-"""A coordinator's surroundings for tests that read as scripts: a log, a clock and a loop by hand."""
+"""A coordinator's surroundings: a log, a clock and a loop that the test moves by hand."""
 
 import asyncio
 import heapq

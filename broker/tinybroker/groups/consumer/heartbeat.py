@@ -158,4 +158,5 @@ def _updated(
             old.rebalance_timeout_ms if timeout_ms == _UNCHANGED_TIMEOUT else timeout_ms
         ),
         server_assignor=request.server_assignor or old.server_assignor,
+        classic_member_metadata=None,
     )

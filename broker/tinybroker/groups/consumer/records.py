@@ -51,7 +51,9 @@ StoredHolding = ConsumerGroupCurrentMemberAssignmentValue
 MatchesKey = ConsumerGroupRegularExpressionKey
 Matches = ConsumerGroupRegularExpressionValue
 
-BLANK_PROFILE = Profile(instance_id=None, rack_id=None, server_assignor=None)
+BLANK_PROFILE = Profile(
+    instance_id=None, rack_id=None, server_assignor=None, classic_member_metadata=None
+)
 KEYS = (EpochKey, ProfileKey, TargetEpochKey, TargetKey, HoldingKey, MatchesKey)
 
 
