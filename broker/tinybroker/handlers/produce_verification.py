@@ -10,15 +10,7 @@ from tinybroker_protocol.records import BatchHeader
 
 _FIRST_WITH_ABORTABLE = 11
 _FIRST_THAT_ADDS_PARTITIONS = 12
-
-# Producers know none of these from Produce, so they get an error that they do retry.
-_TRY_AGAIN = (
-    ErrorCode.CONCURRENT_TRANSACTIONS,
-    ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
-    ErrorCode.COORDINATOR_NOT_AVAILABLE,
-    ErrorCode.NETWORK_EXCEPTION,
-    ErrorCode.NOT_COORDINATOR,
-)
+_ATTEMPTS = 3
 
 
 def needs_verification(leader: Leader, header: BatchHeader) -> bool:
@@ -27,21 +19,24 @@ def needs_verification(leader: Leader, header: BatchHeader) -> bool:
 
 async def verify(call: Call, transactional_id: str, leader: Leader, header: BatchHeader) -> None:
     """Append in the same turn as this returns: a marker must not come in between."""
-    markers = _markers_seen(leader, header)
-    try:
-        await call.services.transactions.verify(
-            transactional_id,
-            header.producer_id,
-            header.producer_epoch,
-            leader.log.topic,
-            leader.index,
-            add=call.version >= _FIRST_THAT_ADDS_PARTITIONS,
-        )
-    except KafkaError as error:
-        raise _for_producer(error, call.version) from None
-    leader.check_active()
-    if _markers_seen(leader, header) != markers:
-        raise KafkaError(ErrorCode.INVALID_TXN_STATE, "the transaction ended before this write")
+    for _ in range(_ATTEMPTS):
+        markers = _markers_seen(leader, header)
+        try:
+            await call.services.transactions.verify(
+                transactional_id,
+                header.producer_id,
+                header.producer_epoch,
+                leader.log.topic,
+                leader.index,
+                add=call.version >= _FIRST_THAT_ADDS_PARTITIONS,
+            )
+        except KafkaError as error:
+            raise _for_producer(error, call.version) from None
+        leader.check_active()
+        # Only the coordinator knows whether a new marker ended this transaction or the one before.
+        if _markers_seen(leader, header) == markers:
+            return
+    raise _try_again("its markers are still arriving")
 
 
 def _markers_seen(leader: Leader, header: BatchHeader) -> int:
@@ -49,10 +44,14 @@ def _markers_seen(leader: Leader, header: BatchHeader) -> int:
     return 0 if producer is None else producer.markers
 
 
+def _try_again(reason: str | None) -> KafkaError:
+    """Producers know no coordinator's errors from Produce, so they get one that they retry."""
+    return KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS, f"the transaction is not verified: {reason}")
+
+
 def _for_producer(error: KafkaError, version: int) -> KafkaError:
-    if error.code in _TRY_AGAIN:
-        message = f"the partition could not be checked with the coordinator: {error.code.name}"
-        return KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS, message)
+    if error.code == ErrorCode.COORDINATOR_NOT_AVAILABLE:
+        return _try_again(error.message)
     if error.code == ErrorCode.PRODUCER_FENCED:
         return KafkaError(ErrorCode.INVALID_PRODUCER_EPOCH, error.message)
     if error.code == ErrorCode.TRANSACTION_ABORTABLE and version < _FIRST_WITH_ABORTABLE:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tinybroker.quorum.runtime import Quorum
     from tinybroker.replication.replicas import Replicas
     from tinybroker.storage.store import LogStore
+    from tinybroker.transactions.coordinator import TransactionCoordinator
     from tinybroker.transactions.producer_ids import ProducerIds
 
 
@@ -44,3 +45,4 @@ class Services:
     topics: "TopicCreator"
     groups: "GroupCoordinator"
     producer_ids: "ProducerIds"
+    transactions: "TransactionCoordinator"

@@ -40,6 +40,14 @@ APIS = (
     Api(ApiKey.DELETE_GROUPS, 0, 3),
     # Transactions
     Api(ApiKey.INIT_PRODUCER_ID, 0, 5),
+    Api(ApiKey.ADD_PARTITIONS_TO_TXN, 0, 5),
+    Api(ApiKey.ADD_OFFSETS_TO_TXN, 0, 4),
+    Api(ApiKey.TXN_OFFSET_COMMIT, 0, 6),
+    Api(ApiKey.END_TXN, 0, 5),
+    Api(ApiKey.WRITE_TXN_MARKERS, 1, 2, concurrent=True),
+    Api(ApiKey.DESCRIBE_TRANSACTIONS, 0, 0),
+    Api(ApiKey.LIST_TRANSACTIONS, 0, 2),
+    Api(ApiKey.DESCRIBE_PRODUCERS, 0, 0),
     # The cluster
     Api(ApiKey.ELECT_LEADERS, 0, 2),
     Api(ApiKey.ALTER_PARTITION_REASSIGNMENTS, 0, 1),

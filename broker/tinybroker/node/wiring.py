@@ -1,14 +1,18 @@
 """Connecting a node's components, once it knows who it is."""
 
-from tinybroker.config.topic_names import OFFSETS_TOPIC
+from functools import partial
+
+from tinybroker.config.topic_names import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from tinybroker.controller.active import ActiveController
 from tinybroker.controller.enrolment import Enrolment
 from tinybroker.controller.link import ControllerLink
 from tinybroker.groups.coordinator import GroupCoordinator
 from tinybroker.handlers.services import Services
+from tinybroker.handlers.write_txn_markers import write_marker
 from tinybroker.metadata.view import MetadataView
 from tinybroker.node.topic_creator import TopicCreator
 from tinybroker.replication.replicas import Replicas
+from tinybroker.transactions.coordinator import TransactionCoordinator
 from tinybroker.transactions.producer_ids import ProducerIds
 
 
@@ -29,15 +33,21 @@ def wire(services: Services, node_id: int, cluster_id: str) -> None:
     services.groups = GroupCoordinator(ports, tasks, metadata, config)
     services.replicas.watch(OFFSETS_TOPIC, services.groups.runtime)
     services.producer_ids = ProducerIds(node_id, tasks, link.call)
+    services.transactions = TransactionCoordinator(
+        dialer, metadata, services.producer_ids, partial(write_marker, services)
+    )
+    services.replicas.watch(TRANSACTIONS_TOPIC, services.transactions.runtime)
 
 
 def start_components(services: Services) -> None:
     services.quorum.start()
     services.store.start()
     services.groups.start()
+    services.transactions.start()
 
 
 async def catch_up(services: Services) -> None:
     """Do now all the expiry, retention and compaction that is due."""
+    await services.transactions.catch_up()
     await services.groups.catch_up()
     await services.store.catch_up()

@@ -82,9 +82,10 @@ async def is_controller(host: Host) -> bool:
     return host.node.services.active_controller.is_active
 
 
-async def reset_groups(host: Host) -> bool:
+async def reset_coordinators(host: Host) -> bool:
     """False if it has to be tried again, as while replicas catch up."""
     try:
+        await host.node.services.transactions.reset()
         await host.node.services.groups.reset()
     except KafkaError:
         return False

@@ -225,7 +225,7 @@ class Cluster(Looking):
         while not any(await supervisor.on_each(self._connected(), chores.reset_metadata)):
             await asyncio.sleep(_ELECTION_POLL)
         await supervisor.share_metadata([])
-        while not all(await supervisor.on_each(self._connected(), chores.reset_groups)):
+        while not all(await supervisor.on_each(self._connected(), chores.reset_coordinators)):
             await asyncio.sleep(_ELECTION_POLL)
         supervisor.observer.clear()
 

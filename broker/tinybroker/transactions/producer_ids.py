@@ -13,6 +13,10 @@ AskController = Callable[[AllocateProducerIdsRequest, int], Awaitable[AllocatePr
 _TIMEOUT_MS = 5000
 
 
+class OutOfIds(Exception):
+    """The block is used up."""
+
+
 class ProducerIds:
     def __init__(self, node_id: int, tasks: Tasks, ask: AskController) -> None:
         self._node_id = node_id
@@ -22,13 +26,24 @@ class ProducerIds:
         self._refill: asyncio.Task[bool] | None = None
 
     async def take(self) -> int:
-        """Raises COORDINATOR_LOAD_IN_PROGRESS, which clients retry, while no controller answers."""
-        while (producer_id := next(self._unused, None)) is None:
-            if self._refill is None or self._refill.done():
-                self._refill = self._tasks.spawn(self._get_block())
-            if not await asyncio.shield(self._refill):
-                raise KafkaError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
+        while True:
+            try:
+                return self.take_now()
+            except OutOfIds:
+                await self.refill()
+
+    def take_now(self) -> int:
+        producer_id = next(self._unused, None)
+        if producer_id is None:
+            raise OutOfIds
         return producer_id
+
+    async def refill(self) -> None:
+        """Raises COORDINATOR_LOAD_IN_PROGRESS, which clients retry, while no controller answers."""
+        if self._refill is None or self._refill.done():
+            self._refill = self._tasks.spawn(self._get_block())
+        if not await asyncio.shield(self._refill):
+            raise KafkaError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
 
     async def _get_block(self) -> bool:
         request = AllocateProducerIdsRequest(broker_id=self._node_id, broker_epoch=-1)
