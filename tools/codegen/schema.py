@@ -114,7 +114,9 @@ def _versions_of(entry: dict[str, Any]) -> str:
 
 
 def _default(entry: dict[str, Any]) -> object:
-    kind, stated = entry["type"], entry.get("default", "")
+    kind, stated = entry["type"], entry.get("default")
+    if stated is None:  # As in Kafka, only the string "null" makes null the default.
+        return FRESH
     text = stated if isinstance(stated, str) else json.dumps(stated)
     value: object
     if text in ("", "null"):

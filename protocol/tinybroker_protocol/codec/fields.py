@@ -69,6 +69,15 @@ class FieldSpec:
         self._versions = versions
         self._nullable = nullable
 
+    @property
+    def is_structure(self) -> bool:
+        return not self.is_array and not isinstance(self.kind, str)
+
+    @property
+    def null_marker(self) -> int:
+        """The byte that stands for a null structure. Kafka uses another one in a tagged field."""
+        return -1 if self.tag is None else 0
+
     def exists_in(self, version: int) -> bool:
         return version in parse_versions(self._versions)
 

@@ -115,6 +115,13 @@ class _Builder:
             self._length(target, "i", field.name, nullable)
             with self._source.block("else"):
                 self._array(target, field)
+        elif field.is_structure and nullable:
+            self._run.append(("b", "n"))
+            self._flush()
+            self._line(f"if n <= {field.null_marker}: {target} = None")
+            with self._source.block("else"):
+                self._value(target, field.kind, field.name, nullable=False)
+                self._flush()
         else:
             self._value(target, field.kind, field.name, nullable)
 
@@ -124,13 +131,6 @@ class _Builder:
         elif isinstance(kind, str):
             self._length(target, "h" if kind == "string" else "i", name, nullable)
             self._line(f"else: {target} = {_sized_value(kind, name)}; p += n")
-        elif nullable:
-            self._run.append(("b", "n"))
-            self._flush()
-            self._line(f"if n < 0: {target} = None")
-            with self._source.block("else"):
-                self._value(target, kind, name, nullable=False)
-                self._flush()
         else:
             nested = self._source.variable()
             self._line(f"{target} = {nested} = new({self._source.constant(kind)})")

@@ -109,11 +109,10 @@ class _Builder:
             self._line(f"if {value} is None: {value} = {self._empty(field)}")
             self._present(value, field)
             return
-        is_structure = not field.is_array and not isinstance(field.kind, str)
         self._flush()
-        self._line(f"if {value} is None: out.append({self._null(field, is_structure)!r})")
+        self._line(f"if {value} is None: out.append({self._null(field)!r})")
         with self._source.block("else"):
-            if is_structure:
+            if field.is_structure:
                 self._run.append(("b", "1"))
             self._present(value, field)
             self._flush()
@@ -125,9 +124,9 @@ class _Builder:
             return "''" if field.kind == "string" else "b''"
         return f"{self._source.constant(field.kind)}()"
 
-    def _null(self, field: FieldSpec, is_structure: bool) -> bytes:
-        if is_structure:
-            return b"\xff"
+    def _null(self, field: FieldSpec) -> bytes:
+        if field.is_structure:
+            return field.null_marker.to_bytes(signed=True)
         if self._flexible:
             return b"\x00"
         return b"\xff" * (2 if field.kind == "string" and not field.is_array else 4)

@@ -5,7 +5,7 @@ from tinybroker_protocol.codec import Field, Message, Structure
 class TopicPartitions(Structure):
     topic_id: bytes = Field("uuid")
     partitions: list[int] = Field(["int32"])
-    assignment_epochs: list[int] | None = Field(["int32"], nullable="0+", tag=0, default=None)
+    assignment_epochs: list[int] | None = Field(["int32"], nullable="0+", tag=0)
 
 
 class ConsumerGroupCurrentMemberAssignmentValue(Message):

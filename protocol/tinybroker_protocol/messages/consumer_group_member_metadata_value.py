@@ -27,5 +27,5 @@ class ConsumerGroupMemberMetadataValue(Message):
     rebalance_timeout_ms: int = Field("int32", default=-1)
     server_assignor: str | None = Field("string", nullable="0+")
     classic_member_metadata: ClassicMemberMetadata | None = Field(
-        ClassicMemberMetadata, nullable="0+", tag=0, default=None
+        ClassicMemberMetadata, nullable="0+", tag=0
     )

@@ -18,12 +18,11 @@ KAFKAS_TYPES = [each for each in message_types() if each.__name__ not in own_sch
 
 
 def test_kafka_reads_and_writes_every_message_and_default_as_we_do():
-    random = Random(4)
     cases = [
-        (each, version, sample(each, version, random, full=full).encode(version).hex())
+        (each, version, sample(each, version, Random(seed), full=seed == 0).encode(version).hex())
         for each in KAFKAS_TYPES
         for version in versions(each)
-        for full in (True, False, False, False)
+        for seed in range(12)
     ]
     lines = "".join(f"{each.__name__} {version} {data}\n" for each, version, data in cases)
     output = run(java_program(Path(__file__).with_name("Transcode.java")), stdin=lines).stdout
