@@ -1,4 +1,5 @@
 from tests.compat.differential.harness import NODE_ID, Difference, scenario
+from tests.support.batches import batch
 from tests.support.configs import (
     APPEND,
     BROKER,
@@ -13,6 +14,7 @@ from tests.support.configs import (
     replace_request,
     values_of,
 )
+from tests.support.topics import produce_request
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.alter_configs_request import AlterConfigsRequest
 from tinybroker_protocol.messages.describe_configs_request import DescribeConfigsRequest
@@ -20,6 +22,7 @@ from tinybroker_protocol.messages.incremental_alter_configs_request import (
     IncrementalAlterConfigsRequest,
 )
 from tinybroker_protocol.messages.list_config_resources_request import ListConfigResourcesRequest
+from tinybroker_protocol.messages.produce_request import ProduceRequest
 
 NODE = str(NODE_ID)
 BAD_REQUEST, BAD_CONFIG = ErrorCode.INVALID_REQUEST, ErrorCode.INVALID_CONFIG
@@ -186,3 +189,15 @@ def test_what_has_settings_is_listed(peer):
     peer.check(ListConfigResourcesRequest(), view=ours, until=lambda answer: len(ours(answer)) == 3)
     peer.check(ListConfigResourcesRequest(resource_types=[BROKER, BROKER]))
     peer.check(ListConfigResourcesRequest(resource_types=[99]), ErrorCode.UNSUPPORTED_VERSION)
+
+
+@scenario(ProduceRequest, since=ProduceRequest.MAX_VERSION)
+def test_max_decompressed_message_bytes_bounds_what_a_record_inflates_to(peer):
+    topic = peer.topic(config={"max.decompressed.message.bytes": "1000"})
+    peer.check(produce_request(topic, {0: batch(*[bytes(500)] * 4, codec="gzip")}))
+    peer.check(produce_request(topic, {0: batch(bytes(2000))}))
+    peer.check(
+        produce_request(topic, {0: batch(bytes(2000), codec="gzip")}),
+        ErrorCode.INVALID_RECORD,
+        differs=Difference("fields-beside-an-error", "log_start_offset"),
+    )
