@@ -188,7 +188,8 @@ class _Round:
         result = Segment(log.volume, log.path, group[0].base_offset)
         result.written_ms = max(segment.written_ms for segment in group)
         path = result.path + ".cleaned"
-        self._compaction.last_offset = group[-1].next_offset
+        snapshot = log.segments.snapshots.newest(result.base_offset, result.base_offset)
+        self._compaction.begin_segment(snapshot[1] if snapshot else None, group[-1].next_offset)
         try:
             write_from(disk, path, 0, [b""])
             for segment in group:
@@ -206,10 +207,10 @@ class _Round:
         log, disk = self._log, self._ports.disk
         number = log.segments.number_at(result.base_offset)
         end_offset = log.segments.all[number + len(group)].base_offset
+        log.segments.snapshots.remove(result.base_offset + 1, end_offset - 1)
         disk.rename(path, swap_path(log.path, result.base_offset, end_offset))
         try:
             disk.sync_dir(log.path)
-            log.segments.snapshots.remove(result.base_offset + 1, end_offset - 1)
             complete_swap(log.volume, group, end_offset)
         except OSError as error:
             raise log.volume.refusal(error, fatal=True) from None

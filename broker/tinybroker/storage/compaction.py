@@ -55,15 +55,14 @@ class Compaction:
     ) -> None:
         self.end_offset = 0
         """The offset after the last batch that was learnt. Later batches are left alone."""
-        self.last_offset = 0
-        """Where the segment being written ends. Its last batch stays, so no gap follows it."""
         self.next_horizon_ms = -1
+        self._segment_end = 0
         self._clock = clock
         self._max_keys = max_keys
         self._retention_ms = delete_retention_ms
         self._new_horizon_ms = min(clock.wall_ms() + delete_retention_ms, _MAX_TIMESTAMP)
         self._latest: dict[bytes, int] = {}
-        self._with_data: set[int] = set()  # producers of whose current transaction a batch is kept
+        self._need_marker: set[int] = set()  # producers of whose transaction something is kept
         # Each producer's epoch, and the end of its last batch of data (None if it has none).
         self._producers = {
             producer.producer_id: (
@@ -84,6 +83,17 @@ class Compaction:
                     self._latest[_map_key(record.key)] = record.offset
         self.end_offset = header.next_offset
 
+    def begin_segment(self, snapshot: Producers | None, end_offset: int) -> None:
+        """The batches to come make one segment, with this snapshot at its start.
+
+        A transaction that is open in the snapshot keeps its marker, or replay would never end it.
+        The segment keeps its last batch, so that a gap between segments always means lost writes.
+        """
+        self._segment_end = end_offset
+        for producer in snapshot.active() if snapshot else []:
+            if producer.transaction_start >= 0:
+                self._need_marker.add(producer.producer_id)
+
     def filter(self, source: Source, header: BatchHeader, batch: Buffer) -> Buffer | None:
         """The batch that takes this one's place, if any does."""
         if header.base_offset >= self.end_offset:
@@ -94,8 +104,8 @@ class Compaction:
             self._clock, horizon_ms, self._retention_ms, source.written_ms
         )
         if header.is_control:
-            is_needed = header.producer_id in self._with_data
-            self._with_data.discard(header.producer_id)
+            is_needed = header.producer_id in self._need_marker
+            self._need_marker.discard(header.producer_id)
             kept = [] if expired and not is_needed else records
             is_waiting = bool(kept) and not is_needed
         else:
@@ -111,7 +121,7 @@ class Compaction:
         if not kept and not self._must_stay(header):
             return None
         if header.is_transactional and not header.is_control:
-            self._with_data.add(header.producer_id)
+            self._need_marker.add(header.producer_id)
         if is_waiting:
             if horizon_ms is None:
                 horizon_ms = self._new_horizon_ms
@@ -123,7 +133,7 @@ class Compaction:
 
     def _must_stay(self, header: BatchHeader) -> bool:
         """A header stays if it carries a segment's end, or a producer's sequence or epoch."""
-        if header.next_offset == self.last_offset:
+        if header.next_offset == self._segment_end:
             return True
         if header.producer_id not in self._producers:
             return False

@@ -172,6 +172,22 @@ async def test_the_commit_that_lets_a_value_go_survives_a_power_loss(rig, seed):
     assert (offsets(content(log)), markers(log)) == ([1], [2])
 
 
+@with_rig
+async def test_a_marker_stays_while_a_snapshot_has_its_transaction_open(rig):
+    log = rig.log(COMPACT)
+    log.append(transactional(1, 0, key=b"a"), 0)
+    log.roll()
+    end_transaction(log, 1, commit=False)
+    put(log, "a=1")
+    log.advance_start(1)
+    await rig.store.compact("orders")
+    rig.now_ms += DAY
+    await rig.store.catch_up()
+    await rig.stop()
+    rig.disk.remove(rig.files(log, ".snapshot")[-1])
+    assert rig.log(COMPACT).last_stable_offset == 3
+
+
 @pytest.mark.parametrize("change", ["truncate", "delete records", "delete the log"])
 @with_rig
 async def test_a_round_gives_way_to_a_change_made_meanwhile(rig, change):
