@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterable
 from contextlib import closing
 
-from tinybroker.client.channel import Dialer, Unreachable
+from tinybroker.client.channel import Channel, Dialer, Unreachable
 from tinybroker.config.address import Address
 from tinybroker.errors import StartupError
 from tinybroker.node.membership.identity import Identity
@@ -49,6 +49,7 @@ class Joiner:
         self._askers: dict[Address, asyncio.Task[None]] = {}
         self._answers: dict[Address, Greeting] = {}
         self._answered = Signal(self._clock)
+        self._enrolling: Channel | None = None
         self._refusal: str | None = None
 
     async def join(self, *, found_if_all_empty: bool) -> Identity | None:
@@ -86,6 +87,9 @@ class Joiner:
                 try:
                     self._answers[address] = await Greeting(None, self._me).exchange(channel)
                     self._answered.notify()
+                    # The leader that was asked may be silent, or be this node before its wipe.
+                    if self._enrolling and self._enrolling.address != self._leader():
+                        self._enrolling.close()
                 except Unreachable:
                     self._answers.pop(address, None)
                 await self._clock.sleep(pause_ms)
@@ -105,9 +109,15 @@ class Joiner:
             raise StartupError(f"cluster.id is {self._cluster_id!r}, but {names[0]}")
         return cluster
 
+    def _leader(self) -> Address | None:
+        named = [
+            (each.epoch, each.leader.address) for each in self._answers.values() if each.leader
+        ]
+        return max(named)[1] if named else None
+
     async def _enrol(self, cluster: ClusterName) -> Identity | None:
-        newest = max(self._answers.values(), key=lambda each: (each.epoch, bool(each.leader)))
-        if newest.leader is None:
+        leader = self._leader()
+        if leader is None:
             return None
         me = self._me
         request = EnrolRequest(
@@ -119,11 +129,12 @@ class Joiner:
             may_vote=me.may_vote,
             holds_partitions=self._partitions_in is not None,
         )
+        self._enrolling = self._dialer.channel(leader)
         try:
-            with closing(self._dialer.channel(newest.leader.address)) as channel:
+            with closing(self._enrolling) as channel:
                 response = await channel.call(request, _ENROL_TIMEOUT_MS)
         except Unreachable as error:
-            self._refusal = f"its controller advertises {newest.leader.address}, and {error}"
+            self._refusal = f"its controller advertises {leader}, and {error}"
             return None
         self._refusal = response.error_message
         if response.error_code in _FINAL_ERRORS:
