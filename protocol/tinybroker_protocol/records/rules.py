@@ -20,6 +20,7 @@ class Rules(NamedTuple):
     timestamp_after_max_ms: int = 2**63 - 1
     compression: Compression | None = None  # None keeps the producer's.
     compression_level: int | None = None
+    max_record_bytes: int = 2**31 - 1  # Of each record in a compressed batch, once inflated.
 
 
 class RecordsError(KafkaError):

@@ -76,6 +76,8 @@ def validate_batch(
     body = batch[HEADER_SIZE:]
     plain = decompress(header.compression, body, max_decompressed_bytes) if codec else body
     oldest, newest, newest_index, keyed, numbered = _scan(header, plain)
+    if codec and len(plain) > rules.max_record_bytes:
+        _check_record_sizes(plain, rules.max_record_bytes)
     if (
         (rules.compacted and not keyed)
         or attributes & LOG_APPEND_TIME
@@ -164,6 +166,11 @@ def _check_size(size: int, rules: Rules) -> None:
     if size > rules.max_batch_bytes:
         problem = f"the batch takes {size} bytes, and max.message.bytes is {rules.max_batch_bytes}"
         raise KafkaError(ErrorCode.MESSAGE_TOO_LARGE, problem)
+
+
+def _check_record_sizes(plain: Buffer, limit: int) -> None:
+    if (size := walk.longest(bytes(plain))) > limit:
+        raise _invalid(f"a record has {size} bytes, and max.decompressed.message.bytes is {limit}")
 
 
 def _scan(header: BatchHeader, plain: Buffer) -> tuple[int, int, int, bool, bool]:

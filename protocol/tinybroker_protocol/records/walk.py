@@ -1,8 +1,8 @@
 """The loops over the records of an uncompressed batch. Import it through `walk_loader`.
 
 mypyc compiles this module where it can, and then `i64` is a machine integer, so no value here may
-pass 63 bits. Both functions raise IndexError or ValueError on bytes that are not records, and take
-a range of records at a time, because compiled code holds the GIL until it returns.
+pass 63 bits. `scan` and `parse` raise IndexError or ValueError on bytes that are not records, and
+take a range of records at a time, because compiled code holds the GIL until it returns.
 """
 
 from mypy_extensions import i64
@@ -54,6 +54,18 @@ def scan(
             raise ValueError("a record's fields do not add up to its length")
         index += 1
     return position, least, greatest, greatest_index, keyed, numbered
+
+
+def longest(data: bytes) -> i64:
+    """The greatest length of a record, among records that `scan` has passed."""
+    greatest: i64 = 0
+    position: i64 = 0
+    while position < len(data):
+        length, position = _varint(data, position)
+        position += length
+        if length > greatest:
+            greatest = length
+    return greatest
 
 
 def parse(

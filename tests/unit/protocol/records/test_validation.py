@@ -198,6 +198,16 @@ def test_a_compacted_topic_names_the_records_without_a_key(codec):
     assert faulty_records(data, rules) == (ErrorCode.INVALID_TIMESTAMP, [1, 2])
 
 
+def test_the_limit_on_inflated_size_is_for_each_compressed_record():
+    rules = Rules(max_record_bytes=100)
+    assert (
+        validate_batch(batch(*[bytes(80)] * 3, codec="gzip"), rules, NOW).header.record_count == 3
+    )
+    assert validate_batch(batch(bytes(200)), rules, NOW).header.record_count == 1
+    with pytest.raises(KafkaError, match="INVALID_RECORD: a record has 207 bytes"):
+        validate_batch(batch(b"v", bytes(200), codec="gzip"), rules, NOW)
+
+
 def test_the_list_of_faulty_records_is_bounded():
     data = batch(*[b""] * (MAX_RECORD_ERRORS + 1))
     assert len(faulty_records(data, Rules(compacted=True))[1]) == MAX_RECORD_ERRORS
