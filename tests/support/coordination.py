@@ -33,7 +33,7 @@ class MemoryLog:
     def read(self, offset, max_bytes):
         return next((b for b in self.batches if records.read_header(b).next_offset > offset), b"")
 
-    def write(self, batch):
+    def write(self, batch, *, transaction_version=0):
         if self.refusal:
             raise KafkaError(self.refusal)
         self.batches.append(records.place_batch(batch, self.log_end_offset, self.leader_epoch))

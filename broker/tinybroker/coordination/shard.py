@@ -153,7 +153,12 @@ class Shard(Generic[S]):
         self.write(records[start:])
 
     def write_marker(
-        self, producer_id: int, producer_epoch: int, coordinator_epoch: int, committed: bool
+        self,
+        producer_id: int,
+        producer_epoch: int,
+        coordinator_epoch: int,
+        committed: bool,
+        transaction_version: int,
     ) -> None:
         self._append(
             batches.build_marker(
@@ -162,7 +167,8 @@ class Shard(Generic[S]):
                 committed=committed,
                 coordinator_epoch=coordinator_epoch,
                 timestamp=self._clock.wall_ms(),
-            )
+            ),
+            transaction_version,
         )
         self.state.replay_marker(producer_id, committed)
 
@@ -196,10 +202,10 @@ class Shard(Generic[S]):
         if armed := self._timers.pop(key, None):
             armed[1].cancel()
 
-    def _append(self, batch: Buffer) -> None:
+    def _append(self, batch: Buffer, transaction_version: int = 0) -> None:
         self._require_active()
         try:
-            self._end_offset = self._log.write(batch)
+            self._end_offset = self._log.write(batch, transaction_version=transaction_version)
         except KafkaError as error:
             raise _for_client(error) from None
 

@@ -29,6 +29,8 @@ __all__ = ["OFFSETS_TOPIC", "GroupCoordinator"]
 
 T = TypeVar("T")
 
+_MAX_VERIFICATIONS = 3
+
 
 class GroupCoordinator:
     """Every answer, and every refusal, waits until the state that it came from is committed."""
@@ -51,7 +53,7 @@ class GroupCoordinator:
             on_unloaded=self._on_unloaded,
         )
         self._housekeeping = Housekeeping(self.runtime, ports.clock, tasks, metadata, config)
-        self._patterns = TopicPatterns(metadata, ports.workers)
+        self.patterns = TopicPatterns(metadata, ports.workers)
         # The partition and producer id of each transactional commit that is being verified.
         self._verifying: dict[object, tuple[int, int]] = {}
 
@@ -86,7 +88,7 @@ class GroupCoordinator:
         shard = await self.runtime.shard_for(group_id)
         group = shard.state.groups.get(group_id)
         patterns = list(group.matches) if isinstance(group, ConsumerGroup) else []
-        return {p: await self._patterns.matching(p) for p in [*patterns, wanted] if p}
+        return {p: await self.patterns.matching(p) for p in [*patterns, wanted] if p}
 
     async def commit_offsets(
         self, group_id: str, committer: Committer, offsets: Mapping[Partition, OffsetCommitValue]
@@ -104,16 +106,19 @@ class GroupCoordinator:
     ) -> None:
         """`verify` raises unless the producer's open transaction includes the given partition."""
         shard = await self.runtime.shard_for(group_id)
-        guard = object()
-        self._verifying[guard] = shard.index, producer[0]
-        try:
-            await verify(shard.index)
-        finally:
-            still_open = self._verifying.pop(guard, None) is not None
-        if not still_open:
-            # Behind the marker, these offsets would hang or slip into the next transaction.
-            raise KafkaError(ErrorCode.INVALID_TXN_STATE, "The transaction ended meanwhile.")
-        await self._commit(shard, group_id, committer, offsets, producer)
+        # After a marker, the verdict may be about a transaction that is over. Offsets written on
+        # its strength would hang, or slip into the next one.
+        for _ in range(_MAX_VERIFICATIONS):
+            guard = object()
+            self._verifying[guard] = shard.index, producer[0]
+            try:
+                await verify(shard.index)
+            finally:
+                no_marker_came = self._verifying.pop(guard, None) is not None
+            if no_marker_came:
+                await self._commit(shard, group_id, committer, offsets, producer)
+                return
+        raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE)
 
     async def complete_transaction(
         self,
@@ -122,10 +127,13 @@ class GroupCoordinator:
         producer_epoch: int,
         coordinator_epoch: int,
         committed: bool,
+        transaction_version: int = 0,
     ) -> None:
         """Write a transaction's marker, which commits or drops its pending offsets."""
         shard = await self.runtime.shard_at(index)
-        shard.write_marker(producer_id, producer_epoch, coordinator_epoch, committed)
+        shard.write_marker(
+            producer_id, producer_epoch, coordinator_epoch, committed, transaction_version
+        )
         for guard, subject in list(self._verifying.items()):
             if subject == (index, producer_id):
                 del self._verifying[guard]

@@ -73,6 +73,7 @@ async def _write(services: Services, marker: WritableTxnMarker, topic: str, inde
             marker.producer_epoch,
             marker.coordinator_epoch,
             marker.transaction_result,
+            marker.transaction_version,
         )
         return
     batch = records.build_marker(

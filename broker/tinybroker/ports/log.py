@@ -30,11 +30,11 @@ class LeaderLog(Protocol):
     def read(self, offset: int, max_bytes: int) -> Buffer:
         """Whole batches, at least one, from `offset` up to the log end. Empty only at the end."""
 
-    def write(self, batch: Buffer) -> int:
+    def write(self, batch: Buffer, *, transaction_version: int = 0) -> int:
         """Append one batch of this node's own, as `acks=all` does; return the offset after it.
 
         On a `KafkaError` (too few in-sync replicas, too large, storage, a fenced producer),
-        nothing was appended.
+        nothing was appended. A marker of `transaction_version` 2 must raise the producer's epoch.
         """
 
     def committed(self, end_offset: int, timeout_ms: int) -> "asyncio.Future[None]":

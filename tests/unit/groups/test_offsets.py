@@ -136,19 +136,22 @@ def test_a_deleted_offset_is_not_brought_back_by_a_marker(rig, topic):
     assert rig.offsets() == {("t", 1): 6}
 
 
-def test_a_commit_is_refused_if_its_transaction_ends_while_it_is_verified(rig, topic):
+@pytest.mark.parametrize("second_verdict", [ErrorCode.NONE, ErrorCode.INVALID_TXN_STATE])
+def test_a_commit_is_verified_again_if_a_marker_came_meanwhile(rig, topic, second_verdict):
     answered = asyncio.Event()
 
     async def verify(*_, add):
+        if answered.is_set() and second_verdict:
+            raise KafkaError(second_verdict)
         await answered.wait()
 
-    late = commit_in_transaction(rig, topic, {0: 5}, verify)
+    commit = commit_in_transaction(rig, topic, {0: 5}, verify)
     end_transaction(rig, False)
     answered.set()
     rig.settle()
-    assert late.result().topics[0].partitions[0].error_code == ErrorCode.INVALID_TXN_STATE
+    assert commit.result().topics[0].partitions[0].error_code == second_verdict
     end_transaction(rig, True)
-    assert rig.offsets() == {}
+    assert rig.offsets() == ({} if second_verdict else {("t", 0): 5})
 
 
 def test_a_marker_for_another_nodes_partition_is_refused(rig):

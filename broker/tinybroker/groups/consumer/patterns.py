@@ -15,7 +15,7 @@ from tinybroker_protocol.errors import ErrorCode, KafkaError
 _MAX_CACHED_PATTERNS = 1024
 _MAX_PROGRAM_SIZE = 10_000
 _MAX_PATTERN_MEMORY_BYTES = 512 << 10
-_TOPICS_PER_JOB = 32
+_NAMES_PER_JOB = 32
 
 
 class TopicPatterns:
@@ -32,15 +32,20 @@ class TopicPatterns:
         names = self._current_names()
         if pattern in self._matches:
             return self._matches[pattern]
-        found: list[str] = []
-        for start in range(0, max(len(names), 1), _TOPICS_PER_JOB):
-            job = partial(_match, pattern, names[start : start + _TOPICS_PER_JOB])
-            async with self._turn:
-                found += await self._workers.run(job)
+        found = await self.among(pattern, names)
         if self._current_names() is names:
             if len(self._matches) >= _MAX_CACHED_PATTERNS:
                 del self._matches[next(iter(self._matches))]
             self._matches[pattern] = found
+        return found
+
+    async def among(self, pattern: str, names: Sequence[str]) -> list[str]:
+        """As `matching`, for any names, in their order."""
+        found: list[str] = []
+        for start in range(0, max(len(names), 1), _NAMES_PER_JOB):
+            job = partial(_match, pattern, names[start : start + _NAMES_PER_JOB])
+            async with self._turn:
+                found += await self._workers.run(job)
         return found
 
     def _current_names(self) -> list[str]:
@@ -72,5 +77,5 @@ def _match(pattern: str, names: Sequence[str]) -> list[str]:
 
 
 def _invalid(reason: str) -> KafkaError:
-    message = f"SubscribedTopicRegex is not a usable regular expression: {reason}"
+    message = f"The pattern is not a usable regular expression: {reason}"
     return KafkaError(ErrorCode.INVALID_REGULAR_EXPRESSION, message)
