@@ -146,7 +146,7 @@ class _Production:
             leader.rules,
             now_ms,
             allow_zstd=self._call.version >= _FIRST_WITH_ZSTD,
-            max_decompressed_bytes=min(max_inflated_bytes, leader.max_inflated_bytes),
+            max_decompressed_bytes=max_inflated_bytes,
         )
 
     def _unverified(self, leader: Leader, batch: records.ValidBatch) -> bool:

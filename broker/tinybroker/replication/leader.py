@@ -194,7 +194,6 @@ class Leader:
 
     def configure(self, config: TopicConfig) -> None:
         self.rules = validation_rules(config)
-        self.max_inflated_bytes = config.max_decompressed_message_bytes
 
     def resign(self) -> None:
         self.active = False

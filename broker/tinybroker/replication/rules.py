@@ -15,6 +15,7 @@ def validation_rules(config: TopicConfig) -> Rules:
     }[config.compression_type]
     return Rules(
         max_batch_bytes=config.max_message_bytes,
+        max_record_bytes=config.max_decompressed_message_bytes,
         compacted=config.compact,
         log_append_time=config.message_timestamp_type == "LogAppendTime",
         timestamp_before_max_ms=config.message_timestamp_before_max_ms,
