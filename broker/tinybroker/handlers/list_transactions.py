@@ -24,6 +24,8 @@ async def handle(call: Call, request: ListTransactionsRequest) -> ListTransactio
         and (not producer_ids or each.producer.id in producer_ids)
         and (duration_ms < 0 or age_ms(each.started_ms) > duration_ms)
     ]
+    if request.transactional_id_pattern:
+        names = await call.services.groups.patterns.among(request.transactional_id_pattern, names)
     return ListTransactionsResponse(
         unknown_state_filters=[state for state in states if state not in _STATES],
         transaction_states=[

@@ -176,7 +176,7 @@ def inclusion(
                         partition_index=index,
                         partition_error_code=codes.get((topic.name, index), usual),
                     )
-                    for index in dict.fromkeys(topic.partitions)
+                    for index in topic.partitions
                 ],
             )
             for topic in asked.topics
