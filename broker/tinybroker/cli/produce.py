@@ -15,13 +15,11 @@ from tinybroker.cli.output import print_json, warn
 from tinybroker.client import topics
 from tinybroker.client.errors import ArgumentError, BrokerError
 from tinybroker.client.session import Session
-from tinybroker.client.writer import Outgoing, Writer
+from tinybroker.client.writer import TOO_LARGE, Outgoing, Writer
 from tinybroker.errors import TinybrokerError
-from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.records import partition_for_key
 
 _CHUNK_BYTES = 256 << 10
-_TOO_LARGE = (ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.RECORD_LIST_TOO_LARGE)
 
 _Line = tuple[int, Outgoing]
 
@@ -141,7 +139,7 @@ class _Sender:
         try:
             offset = self._writer.append(self._topic, partition, [record for _, record in lines])
         except BrokerError as error:
-            if error.code not in _TOO_LARGE or len(lines) == 1:
+            if error.code not in TOO_LARGE or len(lines) == 1:
                 raise TinybrokerError(f"line {lines[0][0]}: {error}") from None
             half = len(lines) // 2
             self._append(partition, lines[:half])

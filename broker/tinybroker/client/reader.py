@@ -1,6 +1,6 @@
 """Reading records by offset."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from tinybroker.client import topics
@@ -60,19 +60,26 @@ class Reader:
         return found
 
     def read_to_end(self) -> Iterator[Record]:
-        """Partition by partition, up to where each ended when it was first read."""
-        for partition, position in sorted(self.positions.items()):
+        """Partition by partition, at least up to where each ends now."""
+        for partition, end in self._true_ends(self.positions).items():
             one = Reader(
                 self._session,
                 self._topic,
-                {partition: position},
+                {partition: self.positions[partition]},
                 committed=self._committed,
             )
             yield from one.poll()
-            end = one._ends[partition]
-            while one.positions[partition] < min(end, one._ends[partition]):
+            while one.positions[partition] < end:
+                if not one._is_behind():  # its leader is new, or it has lost records
+                    end = min(end, self._true_ends([partition])[partition])
                 yield from one.poll()
             self.positions |= one.positions
+
+    def _true_ends(self, partitions: Iterable[int]) -> dict[int, int]:
+        """A new leader's Fetch answers give too early an end. ListOffsets waits until it knows."""
+        return topics.offsets(
+            self._session, self._topic, committed=self._committed, partitions=partitions
+        )
 
     def _is_behind(self) -> bool:
         return any(self.positions[partition] < end for partition, end in self._ends.items())

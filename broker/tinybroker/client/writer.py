@@ -17,6 +17,8 @@ from tinybroker_protocol.messages.produce_request import (
     TopicProduceData,
 )
 
+TOO_LARGE = (ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.RECORD_LIST_TOO_LARGE)
+
 _ALL_REPLICAS = -1
 # The log has neither this batch nor the one before it: it lost records, or is a new topic.
 _SEQUENCE_LOST = (ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, ErrorCode.UNKNOWN_PRODUCER_ID)

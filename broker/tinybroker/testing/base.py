@@ -1,11 +1,13 @@
 """The life of a `Cluster`: starting, closing, and its own way of talking to its nodes."""
 
 import atexit
+import contextlib
 import os
 import shutil
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Self, TypeVar
 
 from tinybroker.client.client import Client, Log
@@ -22,9 +24,12 @@ from tinybroker.testing.node import Node
 from tinybroker.testing.supervisor import Supervisor
 
 T = TypeVar("T")
+# Whether a wait is over, its result, and what is there instead (a function, if that is costly).
+Sight = tuple[bool, T, str | Callable[[], str]]
 
 MAX_NODES = 32
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.02
+_SHORTEST_LOOK = 1.0
 
 
 class _OwnSession(Session):
@@ -34,6 +39,21 @@ class _OwnSession(Session):
         super().__init__(f"{LOOPBACK}:0", client_id=CLUSTER_CLIENT_ID)
         self._supervisor = supervisor
         self._reached = True
+        self._limit = threading.local()
+
+    @contextlib.contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """Let each call of this thread retry for no longer than that."""
+        before = getattr(self._limit, "seconds", self.timeout)
+        self._limit.seconds = min(seconds, before)
+        try:
+            yield
+        finally:
+            self._limit.seconds = before
+
+    def retry(self, what: str, attempt: Callable[[], T], *, timeout: float | None = None) -> T:
+        limit = getattr(self._limit, "seconds", self.timeout)
+        return super().retry(what, attempt, timeout=min(limit, timeout or limit))
 
     def _check_usable(self) -> None:
         self._supervisor.check()
@@ -56,7 +76,8 @@ class _Run:
     def __init__(self, supervisor: Supervisor, temporary: str | None) -> None:
         self.supervisor = supervisor
         self.temporary = temporary
-        self.client = Client(_OwnSession(supervisor))
+        self.session = _OwnSession(supervisor)
+        self.client = Client(self.session)
         self.nodes: dict[int, Node] = {}
         self.pid = os.getpid()
 
@@ -71,6 +92,10 @@ class ClusterBase:
         broker_config: Mapping[str, object] | None = None,
     ) -> None:
         check_range("nodes", nodes, 1, MAX_NODES)
+        if not isinstance(processes, bool):
+            raise ArgumentError(f"processes must be True or False, not {processes!r}")
+        if not isinstance(broker_config, Mapping | None):
+            raise ArgumentError(f"broker_config must be a dict of settings, not {broker_config!r}")
         self._size = nodes
         self._processes = processes
         self._data_dir = None if data_dir is None else os.path.abspath(data_dir)
@@ -163,8 +188,8 @@ class ClusterBase:
         return self._running.supervisor
 
     @property
-    def _session(self) -> Session:
-        return self._running.client._session
+    def _session(self) -> _OwnSession:
+        return self._running.session
 
     @property
     def _writer(self) -> Writer:
@@ -174,16 +199,27 @@ class ClusterBase:
         nodes = self._running.nodes
         return nodes.setdefault(member.id, Node(self._supervisor, self._session, member))
 
-    def _wait(self, what: str, look: Callable[[], tuple[bool, T, str]], timeout: float) -> T:
-        """Poll `look` for (done, value, what is there now). `what` completes "waited for"."""
+    def _wait(self, what: str, look: Callable[[], Sight[T]], timeout: float) -> T:
+        """Poll `look` until it is done. `what` completes "waited for"."""
+        __tracebackhide__ = True
+        if not isinstance(timeout, int | float) or not timeout >= 0:
+            raise ArgumentError(f"timeout must be 0 or more seconds, not {timeout!r}")
         deadline = time.monotonic() + timeout
         pause = _FIRST_PAUSE
         while True:
             self._supervisor.check()
-            done, value, instead = look()
-            if done:
-                return value
-            if time.monotonic() >= deadline:
-                raise TimedOutError(f"waited {timeout:g} s for {what}, but {instead}")
+            with self._session.within(max(round(deadline - time.monotonic(), 1), _SHORTEST_LOOK)):
+                try:
+                    done, value, instead = look()
+                    if done:
+                        return value
+                    if time.monotonic() >= deadline:
+                        reason = instead if isinstance(instead, str) else instead()
+                        break
+                except TimedOutError as error:
+                    if time.monotonic() >= deadline:
+                        reason = str(error)
+                        break
             time.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
+        raise TimedOutError(f"waited {timeout:g} s for {what}, but {reason}")

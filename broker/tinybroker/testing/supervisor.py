@@ -21,10 +21,11 @@ from tinybroker.testing.observer import Observer
 T = TypeVar("T")
 
 CONTROL_TIMEOUT = 60.0
+_ALARM_SECONDS = 1.0
 
 
 class Supervisor:
-    """`run`, `check` and `close` are for other threads. All else runs on the loop."""
+    """`run`, `check`, `close` and `raise_crashes` are for other threads, all else for the loop."""
 
     def __init__(
         self, directory: str, config: BrokerConfig, *, processes: bool, durable: bool
@@ -33,6 +34,7 @@ class Supervisor:
         self.skips: list[Skip] = []
         self.observer = Observer(self._on_ready, self._on_end)
         self.closed = False
+        self.alarm: Callable[[], None] | None = None  # rung while a crash goes unnoticed
         self._directory = directory
         self._config = config
         self._processes = processes
@@ -70,7 +72,7 @@ class Supervisor:
     def check(self) -> None:
         if self.closed:
             raise ArgumentError("the cluster is closed")
-        self._raise_crashes()
+        self.raise_crashes()
 
     def close(self) -> None:
         self.closed = True
@@ -82,7 +84,7 @@ class Supervisor:
             self._loop.close()
             for member in self.members:
                 member.release_port()
-        self._raise_crashes()
+        self.raise_crashes()
 
     async def add(self, count: int) -> list[Member]:
         added = []
@@ -237,7 +239,7 @@ class Supervisor:
             task.cancel()
         return list(self._in_progress)
 
-    def _raise_crashes(self) -> None:
+    def raise_crashes(self) -> None:
         reports = []
         with contextlib.suppress(IndexError):
             while True:
@@ -258,7 +260,17 @@ class Supervisor:
                 member.removed = removed
         self._changed.set()
         if not removed:
-            self._interrupt()
+            self._on_crash()
+
+    def _on_crash(self) -> None:
+        self._interrupt()
+        self._loop.call_later(_ALARM_SECONDS, self._ring)
+
+    def _ring(self) -> None:
+        if self.observer.unreported:
+            if alarm := self.alarm:
+                alarm()
+            self._loop.call_later(_ALARM_SECONDS, self._ring)
 
     def _on_loop_error(self, _: object, context: dict[str, Any]) -> None:
         """Embedded nodes share the loop, so what escapes to it is nobody's in particular."""
@@ -266,7 +278,7 @@ class Supervisor:
         report = f"a node failed: {context['message']}: {describe(error)}"
         self.observer.crashes.append(report)
         self.observer.unreported.append(report)
-        self._interrupt()
+        self._on_crash()
 
 
 async def _all(works: Iterable[Awaitable[T]]) -> list[T]:

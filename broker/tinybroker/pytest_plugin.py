@@ -1,0 +1,116 @@
+"""The pytest plugin. Every pytest run loads it, so the broker is imported only when asked for."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Generator, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from tinybroker.testing.cluster import Cluster
+
+_CLUSTER_OPTIONS = ("nodes", "processes", "broker_config")
+_TOPIC_OPTIONS = ("partitions", "replication_factor", "config")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "kafka(nodes=1, topics={name: partitions}, broker_config={}, processes=False): "
+        "the cluster that the kafka_cluster fixture starts",
+    )
+
+
+@pytest.fixture
+def kafka_cluster(request: pytest.FixtureRequest) -> Cluster:
+    """A new tinybroker Cluster for this test. Shape it with @pytest.mark.kafka(...)."""
+    __tracebackhide__ = True
+    from tinybroker import Cluster, CrashError, TinybrokerError
+
+    options = _marked_options(request.node)
+    topics = _marked_topics(options.pop("topics", {}))
+    try:
+        cluster = Cluster(**options).start()
+        request.addfinalizer(cluster.close)
+        for name, settings in topics.items():
+            cluster.create_topic(name, **settings)
+    except CrashError:
+        raise
+    except TinybrokerError as error:
+        raise _refusal(str(error)) from None
+    return cluster
+
+
+@pytest.fixture(scope="session")
+def kafka_cluster_session() -> Iterator[Cluster]:
+    """A one-node tinybroker Cluster that all tests share. Its reset() empties it."""
+    from tinybroker import Cluster
+
+    with Cluster() as cluster:
+        yield cluster
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    used = getattr(item, "fixturenames", ())
+    marked = any(marker.name == "kafka" for marker in item.own_markers)
+    if marked and "kafka_cluster_session" in used and "kafka_cluster" not in used:
+        raise _refusal("it shapes kafka_cluster, but this test uses kafka_cluster_session")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
+    __tracebackhide__ = True
+    clusters = _clusters(item)
+    if not clusters:
+        return (yield)
+    from tinybroker.testing.watch import failing_on_crash
+
+    with failing_on_crash([cluster._supervisor for cluster in clusters]):
+        return (yield)
+
+
+def _clusters(item: pytest.Item) -> list[Cluster]:
+    """The running clusters among a test's fixtures, which may be the user's own."""
+    module = sys.modules.get("tinybroker.testing.cluster")
+    if module is None:
+        return []
+    values = (getattr(item, "funcargs", None) or {}).values()
+    found = {id(each): each for each in values if issubclass(type(each), module.Cluster)}
+    return [cluster for cluster in found.values() if cluster._run is not None]
+
+
+def _marked_options(item: pytest.Item) -> dict[str, Any]:
+    """Option by option, a test's marker overrides that of its class, and that its module's."""
+    options: dict[str, Any] = {}
+    for marker in item.iter_markers("kafka"):
+        if marker.args:
+            raise _refusal(f"options are given by name, as in nodes=3, not as {marker.args[0]!r}")
+        options = {**marker.kwargs, **options}
+    _check_names(options, ("topics", *_CLUSTER_OPTIONS), "option")
+    return options
+
+
+def _marked_topics(topics: object) -> dict[str, Mapping[str, Any]]:
+    if isinstance(topics, list | tuple):
+        return {name: {} for name in topics}
+    if not isinstance(topics, Mapping):
+        raise _refusal(f"topics must be a list of names or {{name: partitions}}, not {topics!r}")
+    wanted = {
+        name: each if isinstance(each, Mapping) else {"partitions": each}
+        for name, each in topics.items()
+    }
+    for name, settings in wanted.items():
+        _check_names(settings, _TOPIC_OPTIONS, f"option of topic {name!r} named")
+    return wanted
+
+
+def _check_names(given: Mapping[str, object], valid: tuple[str, ...], kind: str) -> None:
+    for name in given:
+        if name not in valid:
+            raise _refusal(f"there is no {kind} {name!r}. Valid: {', '.join(valid)}")
+
+
+def _refusal(reason: str) -> BaseException:
+    return pytest.fail.Exception(f"@pytest.mark.kafka: {reason}", pytrace=False)
