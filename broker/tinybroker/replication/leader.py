@@ -1,6 +1,7 @@
 """One partition, for as long as this node leads it in one leader epoch."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Protocol
 
 from tinybroker.config.topic import TopicConfig
@@ -51,7 +52,7 @@ class Leader:
     ) -> tuple[int, int, int]:
         """Return the base offset, end offset and greatest timestamp; a retry gets its first."""
         self.check_active()
-        isr, log = self.isr, self.log
+        log = self.log
         if acks_all:
             self.check_minimum_isr()
         previous_end = log.log_end_offset
@@ -61,11 +62,24 @@ class Leader:
             from_client=from_client,
             transaction_version=transaction_version,
         )
-        if isr.followers:
-            isr.appended(previous_end, self._context.clock.monotonic_ms())
+        self._appended(previous_end)
+        return placed
+
+    def append_run(self, batches: Sequence[records.ValidBatch], *, acks_all: bool) -> bool:
+        """See `Log.append_run`."""
+        previous_end = self.log.log_end_offset
+        if not self.active or (acks_all and self.isr.below_minimum):
+            return False
+        if not self.log.append_run(batches, self.leader_epoch):
+            return False
+        self._appended(previous_end)
+        return True
+
+    def _appended(self, previous_end_offset: int) -> None:
+        if self.isr.followers:
+            self.isr.appended(previous_end_offset, self._context.clock.monotonic_ms())
             self._tell_followers()
         self._advance_high_watermark()
-        return placed
 
     def write(self, batch: Buffer, *, transaction_version: int = 0) -> int:
         now_ms = self._context.clock.wall_ms()

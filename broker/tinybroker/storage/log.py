@@ -1,6 +1,6 @@
 """One partition's log on this node: appending to it, rolling it and cutting it at either end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from tinybroker.config.topic import TopicConfig
@@ -20,6 +20,8 @@ from tinybroker_protocol.records import (
     CONTROL,
     HEADER,
     HEADER_SIZE,
+    LOG_OVERHEAD,
+    TRANSACTIONAL,
     BatchHeader,
     ValidBatch,
     crc_matches,
@@ -179,10 +181,60 @@ class Log(ReadableLog):
                 segment.note_abort(abort)
         elif has_producer:
             self.producers.apply_data(header, appended, now_ms)
-        if now_ms - timestamp > config.retention_ms >= 0 and config.delete and timestamp >= 0:
-            self.volume.warn_of_expired_records(self.topic, timestamp, config.retention_ms)
+        self._check_age(timestamp, now_ms)
         self._grew(end_offset)
         return appended
+
+    def append_run(self, batches: Sequence[ValidBatch], leader_epoch: int) -> bool:
+        """Append one client's batches in one write, if each simply follows the one before.
+
+        Anything else (a retry, a gap, a transaction, a roll, a refusal) appends nothing and returns
+        False, and is left to `append`.
+        """
+        first, segment, config = batches[0].header, self._active, self.config
+        if self.error is not None or not segment.size or leader_epoch != self.epochs.latest:
+            return False
+        producer_id, epoch, sequence = first.producer_id, first.producer_epoch, first.base_sequence
+        buffers: list[Buffer] = []
+        placed: list[tuple[BatchHeader, Appended]] = []
+        offset, size, newest = self.log_end_offset, 0, -1
+        for header, body, _, _ in batches:
+            if (
+                header.producer_id != producer_id
+                or header.attributes & TRANSACTIONAL
+                or (
+                    producer_id >= 0
+                    and (header.producer_epoch, header.base_sequence) != (epoch, sequence)
+                )
+            ):
+                return False
+            count, timestamp = header.record_count, header.max_timestamp
+            buffers += HEADER.pack(offset, header.length, leader_epoch, *header[3:]), body
+            placed.append((header, (offset, offset + count, timestamp)))
+            offset, sequence, size = offset + count, sequence + count, size + len(body)
+            newest = timestamp if timestamp > newest else newest
+        if segment.must_roll(config, size + HEADER_SIZE * len(placed), newest, offset):
+            return False
+        try:
+            if producer_id >= 0 and self.producers.check_data(first, True, 0):
+                return False
+            segment.write(buffers)
+        except (KafkaError, OSError):
+            return False
+        now_ms = segment.written_ms = self._wall_ms()
+        for header, appended in placed:
+            size = LOG_OVERHEAD + header.length
+            segment.note(size, appended[1], appended[2], leader_epoch, config.index_interval_bytes)
+            if producer_id >= 0:
+                self.producers.apply_data(header, appended, now_ms)
+        self._check_age(first.max_timestamp, now_ms)
+        self._grew(offset)
+        return True
+
+    def _check_age(self, timestamp: int, now_ms: int) -> None:
+        config = self.config
+        if now_ms - timestamp > config.retention_ms >= 0 and config.delete and timestamp >= 0:
+            self.volume.warn_of_expired_records(self.topic, timestamp, config.retention_ms)
 
     @guarded
     def append_replicated(self, records: Buffer) -> None:
