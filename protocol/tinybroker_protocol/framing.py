@@ -48,7 +48,7 @@ def encode_request(
 
 
 def decode_request(
-    request_type: type[MessageT], frame: Buffer, version: int
+    request_type: type[MessageT], frame: Buffer, version: int, max_elements: int = MAX_ELEMENTS
 ) -> tuple[str | None, MessageT]:
     """The client id and the request."""
     client_id = None
@@ -60,8 +60,8 @@ def decode_request(
         client_id = read_string(frame[position : position + length], "client_id")
         position += length
     if version >= request_type.FIRST_FLEXIBLE_VERSION:
-        position = _skip_tags(frame, position)
-    return client_id, request_type.decode(frame, version, position)
+        position = _skip_tags(frame, position, max_elements)
+    return client_id, request_type.decode(frame, version, position, max_elements)
 
 
 def encode_response(response: Message, version: int, correlation_id: int) -> bytes:
@@ -107,10 +107,10 @@ def _response_head(response: Message, version: int, correlation_id: int, body_si
     return _SIZED_RESPONSE_HEAD.pack(body_size + 4, correlation_id)
 
 
-def _skip_tags(frame: Buffer, position: int) -> int:
+def _skip_tags(frame: Buffer, position: int, most: int = MAX_ELEMENTS) -> int:
     try:
         if frame[position] == 0:
             return position + 1
-        return read_tags(None, 0, frame, position, MAX_ELEMENTS)[0]
+        return read_tags(None, 0, frame, position, most)[0]
     except IndexError:
         raise DecodeError("the header is cut short") from None

@@ -5,6 +5,7 @@ The test plays the controller, by giving each replica its role.
 
 import asyncio
 from random import Random
+from types import SimpleNamespace
 
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.config.topic import TopicConfig
@@ -98,7 +99,8 @@ class Replica:
 
     def serve(self, request):
         session = self.sessions.open(request, VERSION)
-        return serve_fetch(session, request, 1 << 20, self.tasks, lambda response: response)
+        outlet = SimpleNamespace(defer=self.tasks.soon, fetch_room=lambda: 1 << 20)
+        return serve_fetch(session, request, outlet, self.tasks, lambda response: response)
 
     def fetch(self, offset, *, by=-1, **position):
         """One partition's answer to a fetch that does not wait."""

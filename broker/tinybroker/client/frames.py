@@ -1,5 +1,6 @@
 """Cutting a byte stream into size-prefixed frames."""
 
+import sys
 from collections import deque
 
 from tinybroker_protocol.framing import SIZE
@@ -18,13 +19,16 @@ class FrameSizeError(Exception):
 class FrameReader:
     """Holds only bytes that have arrived, whatever size was announced.
 
-    A frame that arrives in one piece is a view of that piece, and is never copied.
+    A frame that arrives in one piece is a view of that piece, and is never copied. Once
+    `max_frames` are waiting, the rest stays `uncut` until the next `feed`, which may be of nothing.
     """
 
-    __slots__ = ("_partial", "frames", "max_bytes")
+    __slots__ = ("_partial", "frames", "max_bytes", "max_frames", "uncut")
 
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, max_bytes: int, max_frames: int = sys.maxsize) -> None:
         self.max_bytes = max_bytes
+        self.max_frames = max_frames
+        self.uncut: memoryview | None = None
         self.frames: deque[memoryview] = deque()
         self._partial = bytearray()
 
@@ -32,9 +36,17 @@ class FrameReader:
     def partial_bytes(self) -> int:
         return len(self._partial)
 
+    def clear(self) -> None:
+        self.frames.clear()
+        self.uncut = None
+        self._partial = bytearray()
+
     def feed(self, data: bytes) -> None:
         """Add to `frames` every frame that `data` completes, without its size."""
         view = memoryview(data)
+        if self.uncut is not None:
+            view = memoryview(b"".join((self.uncut, view))) if data else self.uncut
+            self.uncut = None
         position = self._complete_partial(view) if self._partial else 0
         end = len(view)
         while end - position >= _PREFIX:
@@ -46,6 +58,9 @@ class FrameReader:
                 break
             self.frames.append(view[position + _PREFIX : after])
             position = after
+            if position < end and len(self.frames) >= self.max_frames:
+                self.uncut = view[position:]
+                return
         if position < end:
             self._partial += view[position:]
 

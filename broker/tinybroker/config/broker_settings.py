@@ -72,8 +72,13 @@ class NetworkSettings:
     controller_listener_names = Setting[tuple[str, ...]](Kind.LIST, (), read_names, "a list")
     socket_request_max_bytes = integer(100 * MIB, 1)
     connections_max_idle_ms = long(10 * MINUTE, -1)
-    max_connections = integer(INT_MAX, dynamic=True)
+    max_connections = integer(
+        10_000, dynamic=True, note="Kafka has no limit by default. `ulimit -n` may allow fewer."
+    )
     max_connections_per_ip = integer(INT_MAX, dynamic=True)
+    max_buffered_bytes = long(
+        128 * MIB, MIB, dynamic=True, note="Not in Kafka. What all connections may hold in memory."
+    )
     request_timeout_ms = integer(30 * SECOND, 1)
     fetch_max_bytes = integer(55 * MIB, 1024)
     max_incremental_fetch_session_cache_slots = integer(1000)

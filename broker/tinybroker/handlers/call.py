@@ -16,12 +16,22 @@ class Peer(Protocol):
     client_host: str
     local_address: Address
     closed: bool
+    is_node: bool
 
     def on_close(self, callback: Callable[[], object]) -> None:
         """Call back once when the connection ends. Equal callbacks count as one."""
 
     def close(self) -> None:
         """Send the responses that are already complete, and hang up."""
+
+    def reject(self, cause: str, reason: str, level: int = ...) -> None:
+        """`close`, and log why, within bounds. `cause` is a fixed phrase, which labels a metric."""
+
+    def defer(self, work: Callable[[], object]) -> None:
+        """Do `work` in this connection's next turn, and send at once any answer it completes."""
+
+    def fetch_room(self) -> int:
+        """How many bytes of records the node can afford to buffer for this connection now."""
 
 
 class Call:

@@ -6,20 +6,23 @@ from collections.abc import Awaitable, Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
-from tinybroker_protocol.api_keys import ApiKey
-from tinybroker_protocol.codec import Message, Request
-from tinybroker_protocol.errors import ErrorCode, KafkaError
-
 from tinybroker.handlers.api import Api, Stage
 from tinybroker.handlers.call import Call
 from tinybroker.handlers.table import BY_KEY
 from tinybroker.ports.signal import Signal
 from tinybroker_protocol import framing
+from tinybroker_protocol.api_keys import ApiKey
+from tinybroker_protocol.codec import Message, Request
+from tinybroker_protocol.errors import ErrorCode, KafkaError
 
 if TYPE_CHECKING:
     from tinybroker.handlers.services import Services
 
 logger = logging.getLogger(__name__)
+
+# A request is served in one turn of the loop, and takes up to about 10 µs for each element.
+MAX_REQUEST_ELEMENTS = 50_000
+_ELEMENTS_PER_PARTITION = 5
 
 # None is no response at all, as for `acks=0`.
 Answer = Message | Awaitable[Message | None] | None
@@ -111,7 +114,10 @@ class Dispatcher:
         api = route.api
         if not api.min_version <= call.version <= api.max_version:
             return self._wrong_version(route, call)
-        client_id, request = framing.decode_request(route.request_type, frame, call.version)
+        most = MAX_REQUEST_ELEMENTS
+        if len(frame) > most:  # each element takes a byte at least
+            most = max(most, _ELEMENTS_PER_PARTITION * self.services.config().max_partitions)
+        client_id, request = framing.decode_request(route.request_type, frame, call.version, most)
         call.client_id = client_id or ""
         if self._stage < api.stage:
             call.concurrent = False

@@ -28,9 +28,8 @@ def handle(call: Call, request: FetchRequest) -> "FetchResponse | asyncio.Future
         session = services.replicas.sessions.open(request, call.version)
     except KafkaError as error:
         return FetchResponse(error_code=error.code)
-    max_bytes = services.config().fetch_max_bytes
     answer = serve_fetch(
-        session, request, max_bytes, services.tasks, partial(_explain_errors, call)
+        session, request, call.connection, services.tasks, partial(_explain_errors, call)
     )
     if not isinstance(answer, LongPoll):
         return answer

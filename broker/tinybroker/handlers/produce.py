@@ -10,6 +10,7 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import NamedTuple
 
+from tinybroker.config.setting import quote
 from tinybroker.config.topic_names import is_internal
 from tinybroker.handlers.call import Call
 from tinybroker.handlers.leader_hints import leader_hint
@@ -27,8 +28,6 @@ from tinybroker_protocol.messages.produce_response import (
     ProduceResponse,
     TopicProduceResponse,
 )
-
-logger = logging.getLogger(__name__)
 
 _ACKS_ALL = -1
 _INLINE_VALIDATION_US = 2000
@@ -162,7 +161,7 @@ class _Production:
         verifications = []
         for each in self._postponed:
             if each.batch is None:
-                await self._produce_later(each)  # one at a time, which bounds the inflated bytes
+                await self._produce_later(each)
             else:
                 verifications.append(spawn(self._produce_later(each)))
         for task in verifications:
@@ -172,12 +171,13 @@ class _Production:
 
     async def _produce_later(self, postponed: _Postponed) -> None:
         leader, data, batch, answer = postponed
-        ports = self._call.services.ports
+        services = self._call.services
         try:
             if batch is None:
-                now_ms, limit = ports.clock.wall_ms(), records.MAX_DECOMPRESSED_BYTES
-                batch = await ports.workers.run(
-                    partial(self._validate, leader, data, now_ms, limit)
+                batch = await services.inflation.validate(
+                    self._call.connection,
+                    len(data or b""),
+                    partial(self._validate, leader, data, services.ports.clock.wall_ms()),
                 )
             if batch.header.is_transactional and self._unverified(leader, batch):
                 assert self._request.transactional_id is not None
@@ -221,12 +221,9 @@ class _Production:
         for topic in self._response.responses:
             for answer in topic.partition_responses:
                 if answer.error_code:  # hanging up is the only way to tell this producer
-                    logger.info(
-                        "Closing the connection of %r, whose write with acks=0 failed with %s",
-                        self._call.client_id,
-                        ErrorCode(answer.error_code).name,
-                    )
-                    self._call.connection.close()
+                    error = ErrorCode(answer.error_code).name
+                    reason = f"a write of {quote(self._call.client_id)} failed with {error}"
+                    self._call.connection.reject("acks=0", reason, logging.INFO)
                     return None
         return None
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tinybroker.controller.enrolment import Enrolment
     from tinybroker.controller.link import ControllerLink
     from tinybroker.groups.coordinator import GroupCoordinator
+    from tinybroker.handlers.inflation import Inflation
     from tinybroker.metadata.view import MetadataView
     from tinybroker.node.membership.membership import Membership
     from tinybroker.node.topic_creator import TopicCreator
@@ -31,6 +32,7 @@ class Services:
     dialer: "Dialer"
     config: "Callable[[], BrokerConfig]"
     store: "LogStore"
+    inflation: "Inflation"
     membership: "Membership"
 
     # From Stage.WIRED

@@ -6,21 +6,28 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
+from tinybroker.client.channel import NODE_CLIENT_ID
 from tinybroker.client.frames import FrameReader, FrameSizeError
 from tinybroker.config.address import Address
 from tinybroker.handlers.call import Call
-from tinybroker.handlers.dispatch import Dispatcher, Route, UnsupportedRequest
+from tinybroker.handlers.dispatch import Route, UnsupportedRequest
+from tinybroker.network.commons import Commons
+from tinybroker.network.turns import SLICE_S
+from tinybroker.ports.clock import Timer
 from tinybroker.ports.disk import Buffer
 from tinybroker_protocol import framing
 from tinybroker_protocol.codec import DecodeError, EncodeError, Message
 
-logger = logging.getLogger(__name__)
-
 MAX_IN_FLIGHT = 64
-_REQUESTS_PER_TURN = 64  # then other connections, and the heartbeats, have their turn
+_REQUESTS_PER_TURN = 64
+_LINGER_MS = 5000  # for a client to read its last responses
+_LIGHT_TURN_S = 0.001
+_UNCOUNTED_BYTES = 4 << 10  # of requests in progress, which most connections stay under
 _READ_AHEAD_REQUESTS = 8
 _READ_AHEAD_BYTES = 1 << 20
 _WRITE_AT_BYTES = 64 << 10
+_NODE = NODE_CLIENT_ID.encode()
+_CLIENT_ID_START = slice(10, 10 + len(_NODE))
 _OTHER_PROTOCOLS = {b"\x16\x03": "TLS", b"GE": "HTTP", b"PO": "HTTP", b"HE": "HTTP"}
 
 
@@ -29,17 +36,29 @@ class _Pending(NamedTuple):
     route: Route
     correlation_id: int
     answer: "Message | asyncio.Future[Any]"
+    size: int
+    started_s: float
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, dispatcher: Dispatcher, listener: str) -> None:
+    def __init__(self, commons: Commons, listener: str) -> None:
         self.listener = listener
         self.client_host = ""
         self.local_address = Address("", 0)
         self.closed = False
-        self._dispatcher = dispatcher
-        self._services = dispatcher.services
-        self._reader = FrameReader(self._services.config().socket_request_max_bytes)
+        self.is_node = False
+        self._commons = commons
+        self._dispatcher = commons.dispatcher
+        self._services = services = commons.dispatcher.services
+        self._now = services.ports.clock.precise_s
+        self.active_s = self._now()
+        self._meter = services.ports.meter
+        self._reader = FrameReader(services.config().socket_request_max_bytes, _REQUESTS_PER_TURN)
+        self._identified = False
+        self._linger: Timer | None = None
+        self._deferred: list[Callable[[], object]] = []
+        self._pending_bytes = self._unsent_bytes = self._held_bytes = 0
+        self._progressed = self._heavy = False
         self._pending: deque[_Pending] = deque()
         self._output: list[Buffer] = []
         self._output_bytes = 0
@@ -49,6 +68,22 @@ class Connection(asyncio.Protocol):
         self._hurried = self._last_was_hurried = False
         self._close_callbacks: dict[Callable[[], object], None] = {}
         self._transport: asyncio.Transport
+
+    @property
+    def busy(self) -> bool:
+        """Whether it waits for the node, and not the node for it."""
+        return bool(self._pending) or self._turn_scheduled
+
+    def defer(self, work: Callable[[], object]) -> None:
+        if self.closed:
+            self._services.tasks.soon(work)
+        else:
+            self._deferred.append(work)
+            self._schedule_turn()
+
+    def fetch_room(self) -> int:
+        most = self._services.config().fetch_max_bytes
+        return most if self.is_node else min(most, self._commons.buffers.fetch_room())
 
     def on_close(self, callback: Callable[[], object]) -> None:
         if self.closed:
@@ -65,41 +100,77 @@ class Connection(asyncio.Protocol):
         if not self.closed:
             self._end(gently=False)
 
+    def reject(self, cause: str, reason: str, level: int = logging.WARNING) -> None:
+        if not self.closed:
+            self._commons.complaints.closed(self.client_host, cause, reason, level)
+            self.close()
+
+    def drop(self, limit: str, reason: str, level: int = logging.WARNING) -> None:
+        if not self.closed:
+            self._commons.complaints.closed(self.client_host, limit, reason, level)
+            self.abort()
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self.client_host = (transport.get_extra_info("peername") or ("",))[0]
         self.local_address = Address(*(transport.get_extra_info("sockname") or ("", 0))[:2])
+        if self._commons.closed:
+            self.abort()
+        else:
+            self._commons.admission.arrive(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if self._linger is not None:
+            self._linger.cancel()
         self.abort()
 
     def data_received(self, data: bytes) -> None:
         if self.closed:
             return
+        if self._meter is not None:
+            self._meter.received_bytes += len(data)
+        self._cut(data)
+        if not self._identified and self._reader.frames:
+            self._identify()
+        self._take_turn()
+
+    def _cut(self, data: bytes) -> None:
         try:
             self._reader.feed(data)
         except FrameSizeError as error:
-            self._take_turn()
-            other = _OTHER_PROTOCOLS.get(error.prefix[:2])
-            self._reject(
-                f"it speaks {other}, and this listener expects Kafka's protocol in plain text"
-                if other
-                else f"{error} (socket.request.max.bytes)"
-            )
-        else:
-            self._take_turn()
+            if self._identified or self._reader.frames:
+                self._identify()
+                self._take_turn()
+            if other := _OTHER_PROTOCOLS.get(error.prefix[:2]):
+                reason = f"it speaks {other}, and this listener expects Kafka's protocol"
+                self.reject("wrong protocol", f"{reason} in plain text")
+            else:
+                self.reject("socket.request.max.bytes", str(error))
+
+    def _identify(self) -> None:
+        if self._identified:
+            return
+        self._identified = True
+        self.is_node = self._reader.frames[0][_CLIENT_ID_START] == _NODE
+        admission = self._commons.admission
+        (admission.is_node if self.is_node else admission.is_client)(self)
 
     def pause_writing(self) -> None:
         self._writable = False
 
     def resume_writing(self) -> None:
-        self._writable = True
+        self._writable = self._progressed = True
+        self._unsent_bytes = 0
         self._schedule_turn()
 
-    def _schedule_turn(self) -> None:
-        if not self._turn_scheduled:
-            self._turn_scheduled = True
+    def _schedule_turn(self, *, backlog: bool = False) -> None:
+        if self._turn_scheduled:
+            return
+        self._turn_scheduled = True
+        if self.is_node:
             self._services.tasks.soon(self._scheduled_turn)
+        else:
+            self._commons.turns.queue(self._scheduled_turn, heavy=backlog or self._heavy)
 
     def _scheduled_turn(self) -> None:
         self._turn_scheduled = False
@@ -115,37 +186,68 @@ class Connection(asyncio.Protocol):
         """Send what is complete and start what may start, with one write for it all."""
         if self.closed:
             return
+        turns, reader = self._commons.turns, self._reader
+        started_s = self.active_s = self._now()
+        allowed_s = SLICE_S if self.is_node else turns.left_s
+        if allowed_s <= 0 or self._turn_scheduled:
+            self._schedule_turn()
+        else:
+            self._work(started_s, started_s + allowed_s)
+            if not self.is_node:
+                took_s = self._now() - started_s
+                turns.left_s -= took_s
+                self._heavy = took_s > _LIGHT_TURN_S
+            if reader.uncut is not None and not reader.frames:
+                self._cut(b"")
+                self._schedule_turn(backlog=True)
+        if self.closed:
+            return
+        if reader.frames or not self._reading:
+            self._regulate_reading()
+        if (
+            self._held_bytes
+            or self._unsent_bytes
+            or self._pending_bytes > _UNCOUNTED_BYTES
+            or reader.frames
+            or reader.partial_bytes
+        ):
+            self._account()
+
+    def _work(self, started_s: float, until_s: float) -> None:
         try:
+            if self._deferred:
+                deferred, self._deferred = self._deferred, []
+                for work in deferred:
+                    work()
             if self._pending:
                 self._collect_answers()
-            self._start_requests()
+            if self._reader.frames:
+                self._start_requests(started_s, until_s)
         except (UnsupportedRequest, DecodeError, EncodeError) as error:
-            self._reject(str(error))
+            self.reject("bad request", str(error))
         except Exception as error:
             self._services.tasks.crash(error)
         if not self.closed:
             self._write()
-            if self._reader.frames or not self._reading:
-                self._regulate_reading()
 
     def _collect_answers(self) -> None:
         pending = self._pending
         while pending:
-            call, _, correlation_id, answer = pending[0]
+            call, route, correlation_id, answer, size, started_s = pending[0]
             if isinstance(answer, Message):
-                self._respond(answer, call.version, correlation_id)
+                response = answer
             elif not answer.done() or answer.cancelled() or answer.exception() is not None:
                 return
-            elif (response := answer.result()) is not None:
-                self._respond(response, call.version, correlation_id)
-            if pending:  # a failed write has emptied it
-                pending.popleft()
+            else:
+                response = answer.result()
+            pending.popleft()
+            self._pending_bytes -= size
+            self._progressed = True
+            self._respond(route, response, call.version, correlation_id, started_s)
 
-    def _start_requests(self) -> None:
+    def _start_requests(self, started_s: float, until_s: float) -> None:
         frames, pending, dispatcher = self._reader.frames, self._pending, self._dispatcher
-        for _ in range(_REQUESTS_PER_TURN):
-            if not frames or not self._writable:
-                return
+        while frames and self._writable:
             if len(frames[0]) < framing.REQUEST_HEAD.size:
                 raise DecodeError(f"a request of {len(frames[0])} bytes has no room for a header")
             key, version, correlation_id = framing.REQUEST_HEAD.unpack_from(frames[0])
@@ -154,21 +256,25 @@ class Connection(asyncio.Protocol):
                 return
             self._last_was_hurried, self._hurried = self._hurried, False
             call = Call(self._services, self, version, route.api.concurrent)
+            frame = frames.popleft()
+            self._progressed = True
             try:
-                answer = dispatcher.dispatch(route, call, frames.popleft())
+                answer = dispatcher.dispatch(route, call, frame)
             except DecodeError as error:
                 raise DecodeError(f"{route.api.title} v{version} is malformed: {error}") from None
-            if answer is None or self.closed:
-                continue
-            if not isinstance(answer, Message):
-                future = cast("asyncio.Future[Any]", answer)
-                future.add_done_callback(self._answered)
-                pending.append(_Pending(call, route, correlation_id, future))
-            elif pending:
-                pending.append(_Pending(call, route, correlation_id, answer))
+            if self.closed:
+                return
+            if answer is None or (not pending and isinstance(answer, Message)):
+                self._respond(route, answer, call.version, correlation_id, started_s)
             else:
-                self._respond(answer, call.version, correlation_id)
-        self._schedule_turn()
+                later = cast("Message | asyncio.Future[Any]", answer)
+                if not isinstance(later, Message):
+                    later.add_done_callback(self._answered)
+                pending.append(_Pending(call, route, correlation_id, later, len(frame), started_s))
+                self._pending_bytes += len(frame)
+            if frames and (started_s := self._now()) >= until_s:
+                self._schedule_turn(backlog=True)
+                return
 
     def _may_overlap(self, route: Route) -> bool:
         last = self._pending[-1]
@@ -185,7 +291,18 @@ class Connection(asyncio.Protocol):
             hurry()
         return False
 
-    def _respond(self, response: Message, version: int, correlation_id: int) -> None:
+    def _respond(
+        self,
+        route: Route,
+        response: Message | None,
+        version: int,
+        correlation_id: int,
+        started_s: float,
+    ) -> None:
+        if self._meter is not None:
+            self._meter.answered(route.api.name, response, self._now() - started_s)
+        if response is None:
+            return
         for part in framing.response_parts(response, version, correlation_id):
             self._output.append(part)
             self._output_bytes += len(part)
@@ -195,13 +312,31 @@ class Connection(asyncio.Protocol):
     def _write(self) -> None:
         output = self._output
         if output:
-            self._output, self._output_bytes = [], 0
+            size, self._output, self._output_bytes = self._output_bytes, [], 0
             if not self._transport.is_closing():
                 self._transport.writelines(output)
+            if not self._writable:  # the transport keeps the whole buffer until its end is sent
+                self._unsent_bytes += size
+            if self._meter is not None:
+                self._meter.sent_bytes += size
+
+    def _account(self) -> None:
+        reader = self._reader
+        held = self._pending_bytes + self._unsent_bytes + reader.partial_bytes
+        if reader.frames:  # a frame keeps alive all that arrived with it
+            arrived_with = memoryview(reader.frames[-1].obj).nbytes
+            held += max(sum(map(len, reader.frames)), arrived_with)
+        self._held_bytes = held if held > _UNCOUNTED_BYTES else 0
+        progressed, self._progressed = self._progressed, False
+        self._commons.buffers.hold(self, self._held_bytes, progressed=progressed)
 
     def _regulate_reading(self) -> None:
         frames = self._reader.frames
         wanted = len(frames) < _READ_AHEAD_REQUESTS and sum(map(len, frames)) < _READ_AHEAD_BYTES
+        # Seeing the stream's end would discard writes that a producer sent before it hung up.
+        behind_a_write = self._pending and self._pending[-1].route.api.concurrent
+        if self._reader.uncut is not None or (frames and (self._turn_scheduled or behind_a_write)):
+            wanted = False
         if wanted != self._reading and not self._transport.is_closing():
             self._reading = wanted
             if wanted:
@@ -209,18 +344,20 @@ class Connection(asyncio.Protocol):
             else:
                 self._transport.pause_reading()
 
-    def _reject(self, reason: str) -> None:
-        if not self.closed:
-            logger.warning("Closed the connection from %s: %s", self.client_host, reason)
-            self.close()
-
     def _end(self, *, gently: bool) -> None:
         self.closed = True
         if gently:
             self._transport.close()
+            self._linger = self._services.tasks.later(_LINGER_MS, self._transport.abort)
         else:
             self._transport.abort()
-        self._reader.frames.clear()
+        self._commons.admission.leave(self)
+        self._commons.buffers.hold(self, 0, progressed=False)
+        self._reader.clear()
+        self._output = []
+        for work in self._deferred:
+            self._services.tasks.soon(work)
+        self._deferred = []
         abandoned = list(self._pending)
         self._pending.clear()
         for each in abandoned:

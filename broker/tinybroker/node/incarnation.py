@@ -7,6 +7,7 @@ from tinybroker.config.address import Address
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.handlers.api import Stage
 from tinybroker.handlers.dispatch import Dispatcher
+from tinybroker.handlers.inflation import Inflation
 from tinybroker.handlers.services import Services
 from tinybroker.network.server import Server
 from tinybroker.node import system, wiring
@@ -34,10 +35,11 @@ class Incarnation:
         services.store = LogStore(
             ports, services.tasks, lambda: services.config(), max_open_files=max_open_files
         )
+        services.inflation = Inflation(ports.workers)
         self.dispatcher = Dispatcher(services)
         self.bound: dict[str, Address] = {}
         self._config = config
-        self._server = Server(ports.network, self.dispatcher)
+        self._server = Server(ports.network, self.dispatcher, system.connection_share())
         self._membership: Membership | None = None
         self._lifecycle: Lifecycle | None = None
         self._ready = False

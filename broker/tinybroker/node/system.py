@@ -4,8 +4,10 @@ import asyncio
 import ipaddress
 import resource
 import socket
+import sys
 from random import Random
 
+from tinybroker.network.admission import Capacity
 from tinybroker.ports import Ports
 from tinybroker.ports.clock import Clock
 from tinybroker.ports.os_disk import OsDisk
@@ -13,6 +15,7 @@ from tinybroker.ports.os_network import OsNetwork
 from tinybroker.ports.workers import ThreadWorkers
 
 _MOST_OPEN_SEGMENTS = 4096
+_MOST_SPARE_CONNECTIONS = 256
 
 
 def system_ports(*, durable: bool = True) -> Ports:
@@ -30,9 +33,19 @@ def new_event_loop() -> asyncio.AbstractEventLoop:
 
 def open_file_share() -> int:
     """How many files the logs of a node that has its process to itself may keep open."""
+    return min(_MOST_OPEN_SEGMENTS, _descriptor_limit() // 4)
+
+
+def connection_share() -> Capacity:
+    """What is left after the logs, the workers and the connections that the node dials."""
+    limit = _descriptor_limit()
+    spare = min(_MOST_SPARE_CONNECTIONS, limit // 16)
+    return Capacity(limit - open_file_share() - 4 * spare, spare)
+
+
+def _descriptor_limit() -> int:
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    unlimited = limit == resource.RLIM_INFINITY
-    return _MOST_OPEN_SEGMENTS if unlimited else min(_MOST_OPEN_SEGMENTS, limit // 4)
+    return sys.maxsize if limit == resource.RLIM_INFINITY else limit
 
 
 def own_host() -> str:

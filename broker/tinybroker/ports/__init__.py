@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tinybroker.ports.clock import Clock
 from tinybroker.ports.disk import Disk
+from tinybroker.ports.meter import Meter
 from tinybroker.ports.network import Network
 from tinybroker.ports.workers import Workers
 
@@ -19,3 +20,4 @@ class Ports(NamedTuple):
     network: Network
     workers: Workers
     random: Random
+    meter: Meter | None = None

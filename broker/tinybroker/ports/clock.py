@@ -17,6 +17,9 @@ class Clock:
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
+        # For timing work within one turn of the loop, during which uvloop's time stands still.
+        on_uvloop = type(self._loop).__module__ == "uvloop"
+        self.precise_s: Callable[[], float] = time.monotonic if on_uvloop else self._loop.time
 
     def monotonic_ms(self) -> int:
         """For deadlines, heartbeats and elections."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import Protocol
 
 from tinybroker.ports.tasks import Tasks
 from tinybroker.replication.session import Session
@@ -11,15 +12,25 @@ from tinybroker_protocol.messages.fetch_response import FetchResponse
 Finish = Callable[[FetchResponse], FetchResponse]
 
 
+class Outlet(Protocol):
+    """The reader's connection. Records are read only in its turn, and only as many as it can take.
+
+    Otherwise one append would have every waiting reader's answer in memory at once.
+    """
+
+    def defer(self, work: Callable[[], object]) -> None: ...
+
+    def fetch_room(self) -> int: ...
+
+
 def serve_fetch(
-    session: Session, request: FetchRequest, max_bytes: int, tasks: Tasks, finish: Finish
+    session: Session, request: FetchRequest, outlet: Outlet, tasks: Tasks, finish: Finish
 ) -> "FetchResponse | LongPoll":
     """`finish` has the last word on the response."""
-    max_bytes = min(max_bytes, request.max_bytes)
     nothing_to_wait_for = request.max_wait_ms <= 0 or (not session.readings and not session.id)
     if session.look() or nothing_to_wait_for:
-        return finish(_respond(session, max_bytes))
-    return LongPoll(session, request.max_wait_ms, max_bytes, tasks, finish)
+        return finish(_respond(session, min(request.max_bytes, outlet.fetch_room())))
+    return LongPoll(session, request, outlet, tasks, finish)
 
 
 def _respond(session: Session, max_bytes: int) -> FetchResponse:
@@ -31,14 +42,14 @@ def _respond(session: Session, max_bytes: int) -> FetchResponse:
 
 class LongPoll:
     def __init__(
-        self, session: Session, wait_ms: int, max_bytes: int, tasks: Tasks, finish: Finish
+        self, session: Session, request: FetchRequest, outlet: Outlet, tasks: Tasks, finish: Finish
     ) -> None:
         self.response: asyncio.Future[FetchResponse] = asyncio.get_running_loop().create_future()
         self._session = session
-        self._max_bytes = max_bytes
-        self._tasks = tasks
+        self._max_bytes = request.max_bytes
+        self._outlet = outlet
         self._finish = finish
-        self._timer = tasks.later(wait_ms, self.hurry)
+        self._timer = tasks.later(request.max_wait_ms, lambda: outlet.defer(self.hurry))
         session.on_change = self._changed
 
     def hurry(self) -> None:
@@ -50,7 +61,7 @@ class LongPoll:
     def _changed(self) -> None:
         # Looking later lets all the appends of this turn leave in one response.
         self._session.on_change = None
-        self._tasks.soon(self._look)
+        self._outlet.defer(self._look)
 
     def _look(self) -> None:
         if self.response.done():
@@ -64,4 +75,5 @@ class LongPoll:
         self._timer.cancel()
         if self._session.on_change == self._changed:
             self._session.on_change = None
-        self.response.set_result(self._finish(_respond(self._session, self._max_bytes)))
+        max_bytes = min(self._max_bytes, self._outlet.fetch_room())
+        self.response.set_result(self._finish(_respond(self._session, max_bytes)))

@@ -17,7 +17,7 @@ from tinybroker_protocol.errors import KafkaError
 if TYPE_CHECKING:
     from tinybroker.storage.cleaner import Cleaner
 
-_MAX_TURN_MS = 10
+_MAX_TURN_S = 0.010
 
 
 class Upkeep:
@@ -122,10 +122,10 @@ class Upkeep:
     async def _for_each(self, logs: Iterable[Log], work: Callable[[Log], None]) -> None:
         """Work through the logs, and let the loop serve requests in between."""
         clock = self._ports.clock
-        started_ms = clock.monotonic_ms()
+        started_s = clock.precise_s()
         for log in list(logs):
             with suppress(KafkaError):
                 work(log)
-            if clock.monotonic_ms() - started_ms >= _MAX_TURN_MS:
+            if clock.precise_s() - started_s >= _MAX_TURN_S:
                 await clock.sleep(0)
-                started_ms = clock.monotonic_ms()
+                started_s = clock.precise_s()

@@ -31,7 +31,9 @@ class Message(Structure):
         return cls.MIN_VERSION <= version <= cls.MAX_VERSION
 
     @classmethod
-    def decode(cls, buffer: Buffer, version: int, position: int = 0) -> Self:
+    def decode(
+        cls, buffer: Buffer, version: int, position: int = 0, max_elements: int = MAX_ELEMENTS
+    ) -> Self:
         """Read a message, ignoring any bytes after it. `records` fields are views of `buffer`."""
         read = cls._readers.get(version)
         if read is None:
@@ -41,7 +43,7 @@ class Message(Structure):
             read = cls._readers[version] = build_reader(cls, version, flexible)
         message = object.__new__(cls)
         try:
-            read(message, buffer, position, MAX_ELEMENTS)
+            read(message, buffer, position, max_elements)
         except (IndexError, struct.error):
             raise DecodeError(f"{cls.__name__} v{version} is cut short") from None
         except DecodeError as error:

@@ -13,7 +13,6 @@ from typing import Any
 
 from tinybroker_protocol.codec.fields import FIXED_FORMATS, Buffer, FieldSpec
 from tinybroker_protocol.codec.primitives import (
-    MAX_ELEMENTS,
     MAX_STRING_BYTES,
     DecodeError,
     read_string,
@@ -68,7 +67,7 @@ def _tag_readers(structure: type[Structure], version: int) -> dict[int, Reader]:
 def _too_many(name: str, count: int, bytes_left: int) -> DecodeError:
     if count > bytes_left:
         return DecodeError(f"{name} claims {count} elements, with {max(bytes_left, 0)} bytes left")
-    return DecodeError(f"{name} takes the message over the limit of {MAX_ELEMENTS} elements")
+    return DecodeError(f"{name} takes the message over the limit on elements, with {count}")
 
 
 _NAMES: dict[str, object] = {
