@@ -16,6 +16,10 @@ COMMANDS = {
     "consume": "Print the records of a topic.",
     "groups": "List, describe, reset and delete consumer groups.",
     "cluster": "Show the nodes and their health, or remove a node.",
+    "load": "Write files or an archive to a topic, on Spark.",
+    "archive": "Copy a topic to Parquet files, on Spark.",
+    "audit": "Compare a topic with its archive, on Spark.",
+    "sql": "Query topics as tables, on Spark.",
 }
 
 _INTERRUPTED = 130

@@ -9,6 +9,7 @@ from tinybroker_protocol.messages.describe_configs_request import (
     DescribeConfigsRequest,
     DescribeConfigsResource,
 )
+from tinybroker_protocol.messages.describe_configs_response import DescribeConfigsResourceResult
 from tinybroker_protocol.messages.incremental_alter_configs_request import (
     AlterableConfig,
     AlterConfigsResource,
@@ -22,16 +23,25 @@ _SET, _DELETE = 0, 1
 
 def overrides(session: Session, topic: str) -> dict[str, str | None]:
     """The settings in which a topic does not follow the broker's defaults."""
+    own = [each for each in _describe(session, topic) if each.config_source == _SET_ON_TOPIC]
+    return {each.name: each.value for each in sorted(own, key=lambda each: each.name)}
+
+
+def in_force(session: Session, topic: str) -> dict[str, str]:
+    """All of a topic's settings that have a value, wherever that comes from."""
+    return {each.name: each.value for each in _describe(session, topic) if each.value is not None}
+
+
+def _describe(session: Session, topic: str) -> list[DescribeConfigsResourceResult]:
     what = f"read the settings of {topic!r}"
     resource = DescribeConfigsResource(
         resource_type=_TOPIC_RESOURCE, resource_name=topic, configuration_keys=None
     )
 
-    def attempt() -> dict[str, str | None]:
+    def attempt() -> list[DescribeConfigsResourceResult]:
         (result,) = session.call(DescribeConfigsRequest(resources=[resource])).results
         check(result.error_code, what, result.error_message)
-        own = [each for each in result.configs if each.config_source == _SET_ON_TOPIC]
-        return {each.name: each.value for each in sorted(own, key=lambda each: each.name)}
+        return result.configs
 
     return session.retry(what, attempt)
 

@@ -99,6 +99,11 @@ class Session:
                 self._connections.popitem()[1].close()
 
     @property
+    def bootstrap_servers(self) -> str:
+        """Every address known so far, for another client to start from."""
+        return ",".join(dict.fromkeys(map(str, self._candidates())))
+
+    @property
     def patience_ms(self) -> int:
         """How long a broker may take over a request, if its answer is to come in time."""
         return int(self._patience * 900)

@@ -1,0 +1,65 @@
+"""`tinybroker archive`."""
+
+import signal
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tinybroker.cli.options import json_option, with_session
+from tinybroker.cli.output import print_json, say
+from tinybroker.cli.spark_options import GetSpark, show_progress, with_spark
+from tinybroker.client.session import Session
+from tinybroker.spark.api import DEFAULT_BATCH_ROWS, DEFAULT_INTERVAL
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+@click.command("archive")
+@click.argument("topic")
+@click.argument("directory", type=click.Path(file_okay=False, path_type=Path), metavar="DIR")
+@click.option("--schema", metavar="DDL", help='Typed columns, such as "id long, name string".')
+@click.option("--follow", is_flag=True, help="Go on until Ctrl-C or SIGTERM.")
+@click.option(
+    "--interval",
+    type=click.FloatRange(0, 86_400),
+    default=DEFAULT_INTERVAL,
+    show_default=True,
+    metavar="SECONDS",
+    help="Between batches, with --follow.",
+)
+@click.option(
+    "--batch-rows",
+    type=click.IntRange(1),
+    default=DEFAULT_BATCH_ROWS,
+    show_default=True,
+    metavar="N",
+    help="About the most that one batch commits.",
+)
+@click.option("--skip-expired", is_flag=True, help="Note records that expired unread, and go on.")
+@json_option
+@with_session
+@with_spark
+def command(
+    spark: GetSpark, session: Session, topic: str, directory: Path, as_json: bool, **options: Any
+) -> None:
+    """Add a topic's committed records to a directory of Parquet files, exactly once."""
+    from tinybroker.spark.archiving import ArchiveOptions, archive
+
+    stop = threading.Event()
+
+    def stoppable_spark() -> "SparkSession":
+        started = spark()  # which sets a handler of its own
+        if options["follow"]:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, lambda *_: stop.set())
+        return started
+
+    settings = ArchiveOptions(stop=stop, **options)
+    archived = archive(stoppable_spark, session, topic, directory, settings, show_progress)
+    if as_json:
+        print_json(archived._asdict())
+    else:
+        say(f"archived {archived.added:,} rows of {topic!r}; {directory} has {archived.total:,}")

@@ -1,0 +1,144 @@
+"""Compares a topic with its archive by joining the two, since offsets have gaps."""
+
+import collections
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import functions as f
+
+from tinybroker.client import configs, topics
+from tinybroker.client.session import Session
+from tinybroker.spark import kafka, tables
+from tinybroker.spark.archive_directory import ArchiveDirectory, State
+from tinybroker.spark.failures import one_line
+from tinybroker.spark.results import Audit, Finding, Progress
+
+MAX_FINDINGS = 1000
+
+_MATCHED, _ARCHIVE_ONLY = "matched", "archive only"
+
+
+def audit(
+    spark: Callable[[], SparkSession],
+    session: Session,
+    topic: str,
+    path: Path,
+    allow_pending: bool,
+    progress: Progress,
+) -> Audit:
+    directory = ArchiveDirectory(path)
+    state = directory.state()
+    described = topics.describe_topic(session, topic)
+    directory.check_topic(state, described)
+    state = state.widened(len(described.partitions))
+    compacted = "compact" in configs.in_force(session, topic).get("cleanup.policy", "")
+    ends = topics.offsets(session, topic)
+    if allow_pending:
+        ends = {p: min(end, state.positions[p]) for p, end in ends.items()}
+    with one_line(f"audit {topic!r}"):
+        progress(f"comparing {topic!r} with the {state.total:,} rows of {path}")
+        schema = None if state.schema is None else tables.parse_schema(spark(), state.schema)
+        wanted = tables.archive_rows(kafka.read_range(spark(), session, topic, ends), schema)
+        stored = tables.read_parquet(spark(), directory.files(state), wanted.schema)
+        joined = _joined(wanted, stored).persist()
+        try:
+            joined.count()
+            # Asked after the read, so that what expired meanwhile does not count as surplus.
+            starts = topics.offsets(session, topic, topics.EARLIEST)
+            rows = joined.withColumn("kind", _kind(state, starts, compacted))
+            return _report(rows, state, starts)
+        finally:
+            joined.unpersist()
+
+
+def _joined(wanted: DataFrame, stored: DataFrame) -> DataFrame:
+    """For each offset: the topic's digest, the archive's, and how many copies that has."""
+    content = [f.col(name) for name in tables.RECORD_COLUMNS[2:]]
+    if typed := wanted.columns[len(tables.RECORD_COLUMNS) :]:
+        content.append(f.to_json(f.struct(*map(tables.quoted, typed))))
+    # A hash passes over nulls, so a key could stand in for a value.
+    digest = f.xxhash64(*content, *(each.isNull() for each in content))
+    nothing = f.lit(None).cast("long")
+    place = ("partition", "offset")
+    return (
+        wanted.select(*place, digest.alias("wanted"), nothing.alias("stored"))
+        .union(stored.select(*place, nothing, digest))
+        .groupBy(*(f.coalesce(name, f.lit(-1)).alias(name) for name in place))
+        .agg(
+            f.max("wanted").alias("wanted"),
+            f.max("stored").alias("stored"),
+            f.count("stored").alias("copies"),
+        )
+    )
+
+
+def _kind(state: State, starts: Mapping[int, int], compacted: bool) -> Column:
+    offset, copies = f.col("offset"), f.col("copies")
+    begun = offset >= _by_partition(dict(enumerate(state.starts)))
+    passed = offset < _by_partition(dict(enumerate(state.positions)))
+    removed = begun & passed & (f.lit(compacted) | (offset < _by_partition(starts)))
+    return (
+        f.when(copies > 1, "duplicated")
+        .when(copies == 0, f.when(passed, "missing").otherwise("pending"))
+        .when(f.col("wanted") == f.col("stored"), _MATCHED)
+        .when(f.col("wanted").isNotNull(), "different")
+        .when(removed, _ARCHIVE_ONLY)
+        .otherwise("unexpected")
+    )
+
+
+def _by_partition(offsets: Mapping[int, int]) -> Column:
+    """Null for a partition that the topic does not have."""
+    listed = ",".join(f"{offsets[partition]}L" for partition in range(len(offsets)))
+    return f.expr(f"get(array({listed}), partition)")
+
+
+def _report(rows: DataFrame, state: State, starts: Mapping[int, int]) -> Audit:
+    counts: collections.Counter[str] = collections.Counter()
+    accounted: collections.Counter[int] = collections.Counter()
+    for partition, kind, count in rows.groupBy("partition", "kind").count().collect():
+        counts[kind] += count
+        if kind not in ("pending", "unexpected"):
+            accounted[partition] += count
+    matched, archive_only = counts.pop(_MATCHED, 0), counts.pop(_ARCHIVE_ONLY, 0)
+    faulty = rows.where(~f.col("kind").isin(_MATCHED, _ARCHIVE_ONLY))
+    findings = _ranges(faulty) if counts else []
+    for finding in (*_vanished(state, accounted), *_expired(rows, state, starts)):
+        findings.append(finding)
+        counts[finding.kind] += finding.rows
+    findings.sort(key=lambda each: (each.partition, each.first, each.kind))
+    return Audit(matched, archive_only, dict(sorted(counts.items())), findings[:MAX_FINDINGS])
+
+
+def _ranges(rows: DataFrame) -> list[Finding]:
+    """Runs of consecutive offsets: along one, the offset less its rank stays the same."""
+    rank = f.row_number().over(Window.partitionBy("kind", "partition").orderBy("offset"))
+    runs = (
+        rows.withColumn("run", f.col("offset") - rank)
+        .groupBy("kind", "partition", "run")
+        .agg(f.min("offset").alias("first"), f.max("offset"), f.count("*"))
+        .drop("run")
+        .orderBy("partition", "first")
+    )
+    return [Finding(*run) for run in runs.limit(MAX_FINDINGS).collect()]
+
+
+def _vanished(state: State, accounted: Mapping[int, int]) -> Iterator[Finding]:
+    """Rows that were archived, and are now in neither place. Only their number is known."""
+    for partition, written in enumerate(state.rows):
+        if (lost := written - accounted[partition]) > 0:
+            first, end = state.starts[partition], state.positions[partition]
+            yield Finding("missing", partition, first, end - 1, lost)
+
+
+def _expired(rows: DataFrame, state: State, starts: Mapping[int, int]) -> Iterator[Finding]:
+    unread = [[p, at, starts[p]] for p, at in enumerate(state.positions) if at < starts[p]]
+    for partition, first, end in state.expired + unread:
+        # Records may have expired just after they were read.
+        within = (f.col("partition") == partition) & f.col("offset").between(first, end - 1)
+        saved = _ranges(rows.where(within & (f.col("copies") > 0)))
+        for gap_end, next_first in [*((run.first, run.last + 1) for run in saved), (end, end)]:
+            if first < gap_end:
+                yield Finding("expired", partition, first, gap_end - 1, gap_end - first)
+            first = next_first

@@ -1,0 +1,1 @@
+"""Reads users' files as a stream of records. Nothing here needs Spark."""
