@@ -15,6 +15,7 @@ from tinybroker.ports.os_network import OsNetwork
 from tinybroker.ports.workers import ThreadWorkers
 
 _MOST_OPEN_SEGMENTS = 4096
+_REUSED_BUFFER_BYTES = 8 << 20
 _MOST_SPARE_CONNECTIONS = 256
 
 
@@ -24,6 +25,9 @@ def system_ports(*, durable: bool = True) -> Ports:
 
 
 def new_event_loop() -> asyncio.AbstractEventLoop:
+    # glibc hands large buffers back to the kernel as they are freed, and faulting the next one in
+    # costs more than filling it. Having once freed a block, it keeps up to twice that much instead.
+    bytes(_REUSED_BUFFER_BYTES)
     try:
         import uvloop
     except ImportError:
