@@ -25,7 +25,8 @@ class VoterPolicy:
         self._leader = leader
         self._target = target
         self._live: list[Key] = []
-        self._lost: list[Member] = []  # voters that are not expected back
+        self._wiped: list[Member] = []  # voters whose node is back with another directory
+        self._silent: list[Member] = []  # voters that are not expected back, but may come
         self._ready: list[Member] = []  # observers that could vote now
         for member, voter, _, contact_ms, caught_up_ms, live in replicas:
             holder = roster.member(member.node_id)
@@ -34,8 +35,10 @@ class VoterPolicy:
             caught_up = caught_up_ms is not None and now_ms - caught_up_ms < caught_up_within_ms
             if live and not wiped:
                 self._live.append(member.key)
-            if voter and (wiped or (not live and silent_ms >= replace_after_ms)):
-                self._lost.append(member)
+            if voter and wiped:
+                self._wiped.append(member)
+            elif voter and not live and silent_ms >= replace_after_ms:
+                self._silent.append(member)
             if not voter and live and caught_up and member.may_vote:
                 self._ready.append(member)
 
@@ -66,15 +69,18 @@ class VoterPolicy:
         wanted = min(self._target, staying + len(newcomers))
         wanted -= 1 - wanted % 2
 
-        for voter in self._lost:
+        for voter in self._wiped:
             if newcomers or any(heir.node_id == voter.node_id for heir in self._ready):
                 yield roster.without_voter(voter)
         yield from (roster.without_voter(voter) for voter in removed if voter.key not in self._live)
-        if staying < wanted:
+        # A silent voter goes only once its successor votes. Were it to go first, the loss of one
+        # more disk would end the quorum for good, even if it came back.
+        if staying < wanted or (staying == wanted and self._silent):
             yield from (roster.with_voter(member) for member in newcomers)
         yield from map(roster.without_voter, removed)
         if staying > wanted:
             yield from map(roster.without_voter, sorted(roster.voters, key=self._worth))
 
-    def _worth(self, voter: Member) -> tuple[bool, bool, int]:
-        return voter.key in self._live, voter.key == self._leader, -voter.node_id
+    def _worth(self, voter: Member) -> tuple[bool, bool, bool, int]:
+        expected = voter not in self._silent and voter not in self._wiped
+        return expected, voter.key in self._live, voter.key == self._leader, -voter.node_id

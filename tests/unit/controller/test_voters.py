@@ -76,7 +76,15 @@ def test_a_promotion_that_loses_its_third_node_is_undone():
 def test_a_dead_voter_is_replaced_only_when_it_stays_dead_and_another_is_ready():
     assert steps(roster_of([1, 2, 3], [4]), {3: "down"}) == []
     assert steps(roster_of([1, 2, 3]), {3: "gone"}) == []
-    assert steps(roster_of([1, 2, 3], [4]), {3: "gone"}) == [[1, 2], [1, 2, 4]]
+    assert steps(roster_of([1, 2, 3], [4]), {3: "gone"})[-1] == [1, 2, 4]
+
+
+def test_a_silent_voter_stays_until_its_successor_votes_so_that_one_lost_disk_is_survived():
+    assert steps(roster_of([1, 2, 3], [4]), {3: "gone"}) == [[1, 2, 3, 4], [1, 2, 4]]
+    assert steps(roster_of([1, 2, 3, 4, 5], [6]), {2: "gone", 5: "down"}, target=5) == [
+        [1, 2, 3, 4, 5, 6],
+        [1, 3, 4, 5, 6],
+    ]
 
 
 def test_a_wiped_voter_is_replaced_by_its_new_directory_once_that_has_caught_up():
