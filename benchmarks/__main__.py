@@ -18,6 +18,7 @@ SUITES = (
     "failover",
     "calm",
     "growth",
+    "soak",
 )
 
 
