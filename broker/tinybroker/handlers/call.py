@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Protocol
 from tinybroker.config.address import Address
 
 if TYPE_CHECKING:
+    from tinybroker.handlers.produce_lane import Lane
     from tinybroker.handlers.services import Services
+    from tinybroker.security.session import Session
 
 
 class Peer(Protocol):
@@ -16,7 +18,10 @@ class Peer(Protocol):
     client_host: str
     local_address: Address
     closed: bool
+    session: "Session | None"  # None while security is off
     is_node: bool
+    lane: "Lane | None"
+    last_written: object  # the partition of its last write, which decides on a lane
 
     def on_close(self, callback: Callable[[], object]) -> None:
         """Call back once when the connection ends. Equal callbacks count as one."""

@@ -14,6 +14,12 @@ from tinybroker.config.setting import quote
 from tinybroker.config.topic_names import is_internal
 from tinybroker.handlers.call import Call
 from tinybroker.handlers.leader_hints import leader_hint
+from tinybroker.handlers.produce_lane import (
+    FIRST_WITH_ZSTD,
+    INLINE_INFLATED_BYTES,
+    INLINE_VALIDATION_US,
+    offer_lane,
+)
 from tinybroker.handlers.produce_verification import needs_verification, verify
 from tinybroker.ports.disk import Buffer
 from tinybroker.replication.leader import Leader
@@ -30,9 +36,6 @@ from tinybroker_protocol.messages.produce_response import (
 )
 
 _ACKS_ALL = -1
-_INLINE_VALIDATION_US = 2000
-_INLINE_INFLATED_BYTES = 2 << 20
-_FIRST_WITH_ZSTD = 7
 _FIRST_WITH_KIP_890 = 12
 _FIRST_WITH_TOPIC_IDS = 13
 
@@ -125,16 +128,17 @@ class _Production:
             self._postponed.append(_Postponed(leader, data, batch, answer))
         else:
             self._append(leader, batch, answer)
+            offer_lane(call, self._request, leader)
 
     def _validate_if_cheap(self, leader: Leader, data: Buffer | None) -> records.ValidBatch | None:
         self._cost_us += records.validation_cost(data, leader.rules)
-        if self._cost_us > _INLINE_VALIDATION_US:
+        if self._cost_us > INLINE_VALIDATION_US:
             return None
         try:
             now_ms = self._call.services.ports.clock.wall_ms()
-            return self._validate(leader, data, now_ms, _INLINE_INFLATED_BYTES)
+            return self._validate(leader, data, now_ms, INLINE_INFLATED_BYTES)
         except records.DecompressionLimitError:
-            self._cost_us += _INLINE_VALIDATION_US
+            self._cost_us += INLINE_VALIDATION_US
             return None
 
     def _validate(
@@ -144,7 +148,7 @@ class _Production:
             data,
             leader.rules,
             now_ms,
-            allow_zstd=self._call.version >= _FIRST_WITH_ZSTD,
+            allow_zstd=self._call.version >= FIRST_WITH_ZSTD,
             max_decompressed_bytes=max_inflated_bytes,
         )
 

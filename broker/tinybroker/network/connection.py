@@ -4,21 +4,27 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from tinybroker.client.channel import NODE_CLIENT_ID
 from tinybroker.client.frames import FrameReader, FrameSizeError
 from tinybroker.config.address import Address
 from tinybroker.handlers.call import Call
-from tinybroker.handlers.dispatch import Route, UnsupportedRequest
+from tinybroker.handlers.dispatch import Answer, Route, UnsupportedRequest
 from tinybroker.network.commons import Commons
 from tinybroker.network.turns import SLICE_S
 from tinybroker.ports.clock import Timer
 from tinybroker.ports.disk import Buffer
 from tinybroker_protocol import framing
+from tinybroker_protocol.api_keys import ApiKey
 from tinybroker_protocol.codec import DecodeError, EncodeError, Message
 
+if TYPE_CHECKING:
+    from tinybroker.handlers.produce_lane import Lane
+    from tinybroker.security.session import Session
+
 MAX_IN_FLIGHT = 64
+_PRODUCE = int(ApiKey.PRODUCE)
 _REQUESTS_PER_TURN = 64
 _LINGER_MS = 5000  # for a client to read its last responses
 _LIGHT_TURN_S = 0.001
@@ -35,7 +41,7 @@ class _Pending(NamedTuple):
     call: Call
     route: Route
     correlation_id: int
-    answer: "Message | asyncio.Future[Any]"
+    answer: "Message | bytes | asyncio.Future[Any]"  # bytes are encoded responses
     size: int
     started_s: float
 
@@ -46,7 +52,10 @@ class Connection(asyncio.Protocol):
         self.client_host = ""
         self.local_address = Address("", 0)
         self.closed = False
+        self.session: Session | None = None
         self.is_node = False
+        self.lane: Lane | None = None
+        self.last_written: object = None
         self._commons = commons
         self._dispatcher = commons.dispatcher
         self._services = services = commons.dispatcher.services
@@ -234,7 +243,7 @@ class Connection(asyncio.Protocol):
         pending = self._pending
         while pending:
             call, route, correlation_id, answer, size, started_s = pending[0]
-            if isinstance(answer, Message):
+            if not isinstance(answer, asyncio.Future):
                 response = answer
             elif not answer.done() or answer.cancelled() or answer.exception() is not None:
                 return
@@ -255,26 +264,35 @@ class Connection(asyncio.Protocol):
             if pending and not self._may_overlap(route):
                 return
             self._last_was_hurried, self._hurried = self._hurried, False
-            call = Call(self._services, self, version, route.api.concurrent)
-            frame = frames.popleft()
             self._progressed = True
-            try:
-                answer = dispatcher.dispatch(route, call, frame)
-            except DecodeError as error:
-                raise DecodeError(f"{route.api.title} v{version} is malformed: {error}") from None
+            lane = self.lane if key == _PRODUCE and dispatcher.interceptor is None else None
+            answer: Answer | bytes
+            if lane is not None and (answer := lane.serve(frames)) is not None:
+                call, size = lane.call, lane.served_bytes
+            else:
+                call = Call(self._services, self, version, route.api.concurrent)
+                size, answer = len(frames[0]), self._dispatch(route, call, frames.popleft())
             if self.closed:
                 return
-            if answer is None or (not pending and isinstance(answer, Message)):
-                self._respond(route, answer, call.version, correlation_id, started_s)
-            else:
-                later = cast("Message | asyncio.Future[Any]", answer)
-                if not isinstance(later, Message):
-                    later.add_done_callback(self._answered)
-                pending.append(_Pending(call, route, correlation_id, later, len(frame), started_s))
-                self._pending_bytes += len(frame)
+            if isinstance(answer, asyncio.Future):
+                answer.add_done_callback(self._answered)
+            elif answer is None or not pending:
+                response = cast("Message | bytes | None", answer)
+                self._respond(route, response, call.version, correlation_id, started_s)
+                answer = None
+            if answer is not None:
+                later = cast("Message | bytes | asyncio.Future[Any]", answer)
+                pending.append(_Pending(call, route, correlation_id, later, size, started_s))
+                self._pending_bytes += size
             if frames and (started_s := self._now()) >= until_s:
                 self._schedule_turn(backlog=True)
                 return
+
+    def _dispatch(self, route: Route, call: Call, frame: memoryview) -> Answer:
+        try:
+            return self._dispatcher.dispatch(route, call, frame)
+        except DecodeError as error:
+            raise DecodeError(f"{route.api.title} v{call.version} is malformed: {error}") from None
 
     def _may_overlap(self, route: Route) -> bool:
         last = self._pending[-1]
@@ -294,11 +312,15 @@ class Connection(asyncio.Protocol):
     def _respond(
         self,
         route: Route,
-        response: Message | None,
+        response: Message | bytes | None,
         version: int,
         correlation_id: int,
         started_s: float,
     ) -> None:
+        if isinstance(response, bytes):
+            self._output.append(response)
+            self._output_bytes += len(response)
+            return
         if self._meter is not None:
             self._meter.answered(route.api.name, response, self._now() - started_s)
         if response is None:
@@ -354,6 +376,7 @@ class Connection(asyncio.Protocol):
         self._commons.admission.leave(self)
         self._commons.buffers.hold(self, 0, progressed=False)
         self._reader.clear()
+        self.lane = self.last_written = None
         self._output = []
         for work in self._deferred:
             self._services.tasks.soon(work)
