@@ -60,6 +60,17 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+    """A cluster that outlives a test must not explain the next failure with this one's clients."""
+    __tracebackhide__ = True
+    try:
+        return (yield)
+    finally:
+        for cluster in _clusters(item):
+            cluster._supervisor.observer.forget_clues()
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
     __tracebackhide__ = True
     clusters = _clusters(item)
@@ -69,6 +80,19 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
 
     with failing_on_crash([cluster._supervisor for cluster in clusters]):
         return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and report.when != "teardown":
+        for cluster in _clusters(item):
+            from tinybroker.testing.report import Report
+
+            report.sections.append(("tinybroker", Report(cluster).text()))
+    return report
 
 
 def _clusters(item: pytest.Item) -> list[Cluster]:

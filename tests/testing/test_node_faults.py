@@ -64,6 +64,23 @@ def test_a_power_cut_loses_only_what_was_not_synced(single):
     assert (values(single, "flushed"), values(single, "cached")) == ([b"a", b"b"], [b"a"])
 
 
+@pytest.mark.parametrize(
+    ("steps", "kept"),
+    [
+        ("kill power_off", []),
+        ("kill restart power_off", []),
+        ("kill restart kill power_off power_off", []),
+        ("stop power_off", [b"a"]),
+        ("kill restart stop power_off", [b"a"]),
+    ],
+)
+def test_data_stays_unsynced_from_run_to_run_until_it_is_flushed(single, steps, kept):
+    single.log("orders").append(b"a")
+    for step in [*steps.split(), "restart"]:
+        getattr(single.nodes[0], step)()
+    assert values(single, "orders") == kept
+
+
 def test_a_wiped_founder_rejoins_and_founds_no_second_cluster(trio):
     founder = trio.node(1)
     cluster_id = metadata(founder).cluster_id
@@ -206,7 +223,7 @@ def test_an_unknown_node_is_refused_with_the_valid_ones(trio, single):
         trio.isolate(single.nodes[0])
 
 
-@pytest.mark.parametrize("fault", ["pause", "power_off", "stall_replication"])
+@pytest.mark.parametrize("fault", ["pause", "stall_replication"])
 def test_a_fault_that_needs_a_running_node_refuses_a_dead_one(single, fault):
     single.nodes[0].kill()
     with pytest.raises(ArgumentError, match="node 1 is down"):

@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from tinybroker.client.client import Client, Log
 from tinybroker.client.connection import Connection
@@ -23,6 +23,9 @@ from tinybroker.testing.member import LOOPBACK, Member
 from tinybroker.testing.node import Node
 from tinybroker.testing.supervisor import Supervisor
 
+if TYPE_CHECKING:
+    from tinybroker.testing.protection import Protection
+
 T = TypeVar("T")
 # Whether a wait is over, its result, and what is there instead (a function, if that is costly).
 Sight = tuple[bool, T, str | Callable[[], str]]
@@ -35,8 +38,8 @@ _SHORTEST_LOOK = 1.0
 class _OwnSession(Session):
     """It knows which nodes are out of action, so it waits for none of them."""
 
-    def __init__(self, supervisor: Supervisor) -> None:
-        super().__init__(f"{LOOPBACK}:0", client_id=CLUSTER_CLIENT_ID)
+    def __init__(self, supervisor: Supervisor, security: Mapping[str, str] | None) -> None:
+        super().__init__(f"{LOOPBACK}:0", client_id=CLUSTER_CLIENT_ID, security=security)
         self._supervisor = supervisor
         self._reached = True
         self._limit = threading.local()
@@ -73,10 +76,13 @@ class _OwnSession(Session):
 class _Run:
     """What exists only between `start` and `close`."""
 
-    def __init__(self, supervisor: Supervisor, temporary: str | None) -> None:
+    def __init__(
+        self, supervisor: Supervisor, temporary: str | None, protection: "Protection | None"
+    ) -> None:
+        self.protection = protection
         self.supervisor = supervisor
         self.temporary = temporary
-        self.session = _OwnSession(supervisor)
+        self.session = _OwnSession(supervisor, protection.own_settings() if protection else None)
         self.client = Client(self.session)
         self.nodes: dict[int, Node] = {}
         self.pid = os.getpid()
@@ -90,16 +96,28 @@ class ClusterBase:
         processes: bool = False,
         data_dir: str | os.PathLike[str] | None = None,
         broker_config: Mapping[str, object] | None = None,
+        tls: bool = False,
+        users: Mapping[str, str] | None = None,
     ) -> None:
         check_range("nodes", nodes, 1, MAX_NODES)
         if not isinstance(processes, bool):
             raise ArgumentError(f"processes must be True or False, not {processes!r}")
         if not isinstance(broker_config, Mapping | None):
             raise ArgumentError(f"broker_config must be a dict of settings, not {broker_config!r}")
+        if not isinstance(tls, bool):
+            raise ArgumentError(f"tls must be True or False, not {tls!r}")
+        self._tls = tls
+        self._users: dict[str, str] = {}
+        if users is not None:
+            from tinybroker.testing.protection import check_users
+
+            self._users = check_users(users)
         self._size = nodes
         self._processes = processes
         self._data_dir = None if data_dir is None else os.path.abspath(data_dir)
         self._config = layout.shared_config(broker_config or {}, "Cluster")
+        if self._config.given.get("authorizer.class.name") and not (tls or users):
+            raise ArgumentError("ACLs need clients with names: give the Cluster users or tls=True")
         self._run: _Run | None = None
 
     def __enter__(self) -> Self:
@@ -114,10 +132,16 @@ class ClusterBase:
             return self
         if self._data_dir is not None:
             layout.check_directory(self._data_dir, self._size)
+        config, protection = self._config, None
+        if self._tls or self._users:
+            from tinybroker.testing.protection import Protection
+
+            protection = Protection(config, self._tls, self._users)
+            config = protection.config
         directory = self._data_dir or tempfile.mkdtemp(prefix="tinybroker-")
         durable = self._data_dir is not None
-        supervisor = Supervisor(directory, self._config, processes=self._processes, durable=durable)
-        self._run = _Run(supervisor, None if durable else directory)
+        supervisor = Supervisor(directory, config, processes=self._processes, durable=durable)
+        self._run = _Run(supervisor, None if durable else directory, protection)
         atexit.register(self.close)
         try:
             supervisor.run(supervisor.add(self._size), "start the cluster")
@@ -140,6 +164,8 @@ class ClusterBase:
             run.supervisor.close()
         finally:
             run.client.close()
+            if run.protection is not None:
+                run.protection.close()
             if run.temporary is not None:
                 shutil.rmtree(run.temporary, ignore_errors=True)
 
@@ -147,6 +173,22 @@ class ClusterBase:
     def bootstrap_servers(self) -> str:
         """The "host:port" of every node, joined by commas."""
         return ",".join(node.address for node in self.nodes)
+
+    def client_config(
+        self, kind: str, *, user: str | None = None, mechanism: str | None = None
+    ) -> dict[str, Any]:
+        """What a client needs to connect: the addresses, and any TLS and SASL settings.
+
+        `kind` is "kafka-python", "confluent-kafka", "aiokafka", "java" or "spark". `user` is one of
+        `users`, by default the first; with TLS alone it is the name in a client certificate.
+        """
+        from tinybroker.client.dialects import settings_for
+
+        protection = self._running.protection
+        if protection is None and (user, mechanism) != (None, None):
+            raise ArgumentError("this Cluster knows no users: give it users={...} or tls=True")
+        security = protection.client_settings(user, mechanism) if protection else {}
+        return settings_for(kind, self.bootstrap_servers, security)
 
     @property
     def nodes(self) -> list[Node]:

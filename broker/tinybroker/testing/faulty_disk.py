@@ -8,27 +8,26 @@ from collections.abc import Iterator, Sequence
 from tinybroker.node.membership.membership import METADATA_DIRECTORY
 from tinybroker.ports.disk import Buffer
 from tinybroker.ports.os_disk import OsDisk, OsFile
+from tinybroker.testing import unsynced
 from tinybroker.testing.machine import Machine
+from tinybroker.testing.unsynced import Unsynced
 
 
 class FaultyDisk(OsDisk):
-    """A power cut takes what was appended to each file since its last sync. Names survive it."""
-
     def __init__(self, machine: Machine, directory: str, *, durable: bool) -> None:
         super().__init__(durable=durable)
         self._machine = machine
         self._directory = directory
-        self._boot_path = f"{directory}.boot"
-        # By inode, which a rename keeps. A file with nothing unsynced has no entry.
-        self._synced_sizes: dict[int, int] = {}
+        self._unsynced = Unsynced(directory)
+
+    def close(self) -> None:
+        self._unsynced.close()
 
     def open(self, path: str, *, create: bool = False) -> OsFile:
         # The metadata log is as if on a volume of its own: a node cannot run without it.
         fills = METADATA_DIRECTORY not in os.path.relpath(path, self._directory)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT if create else os.O_RDWR, 0o666)
-        return _File(
-            descriptor, self._durable, self._synced_sizes, self._machine if fills else None
-        )
+        return _File(descriptor, self._durable, self._unsynced, self._machine if fills else None)
 
     def rename(self, source: str, target: str) -> None:
         if os.path.isfile(target):
@@ -49,49 +48,59 @@ class FaultyDisk(OsDisk):
         return total, 0 if self._machine.conditions.disk_full else usable
 
     def boot_id(self) -> str:
-        with contextlib.suppress(FileNotFoundError), open(self._boot_path) as file:
+        with contextlib.suppress(FileNotFoundError), open(_boot_path(self._directory)) as file:
             return f"{super().boot_id()}+{file.read()}"
         return super().boot_id()
 
-    def cut_power(self) -> None:
-        for path in _files(self._directory):
-            status = os.stat(path)
-            os.truncate(path, min(status.st_size, self._synced_sizes.get(status.st_ino, 2**63)))
-            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-        with open(self._boot_path, "w") as file:
-            file.write(os.urandom(8).hex())
-
     def _forget(self, path: str) -> None:
-        self._synced_sizes.pop(os.stat(path).st_ino, None)
+        self._unsynced.clear(os.stat(path).st_ino)
 
 
 class _File(OsFile):
-    __slots__ = ("_inode", "_machine", "_synced_sizes")
+    __slots__ = ("_inode", "_machine", "_unsynced")
 
     def __init__(
-        self, descriptor: int, durable: bool, synced_sizes: dict[int, int], machine: Machine | None
+        self, descriptor: int, durable: bool, ledger: Unsynced, machine: Machine | None
     ) -> None:
         super().__init__(descriptor, durable)
         self._inode = os.fstat(descriptor).st_ino
-        self._synced_sizes = synced_sizes
+        self._unsynced = ledger
         self._machine = machine
 
     def write(self, position: int, buffers: Sequence[Buffer]) -> None:
         full = self._machine is not None and self._machine.conditions.disk_full
         if full and position + sum(map(len, buffers)) > self.size():
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        if self._inode not in self._synced_sizes:
-            self._synced_sizes[self._inode] = self.size()
+        if self._unsynced.synced_size(self._inode) is None:
+            self._unsynced.mark(self._inode, self.size())
         super().write(position, buffers)
 
     def truncate(self, size: int) -> None:
         super().truncate(size)
-        if self._synced_sizes.get(self._inode, 0) > size:
-            self._synced_sizes[self._inode] = size
+        if (self._unsynced.synced_size(self._inode) or 0) > size:
+            self._unsynced.mark(self._inode, size)
 
     def sync(self) -> None:
-        self._synced_sizes.pop(self._inode, None)
+        self._unsynced.clear(self._inode)
         super().sync()
+
+
+def cut_power(directory: str) -> None:
+    """Take what was appended to each file of a dead node since its last sync. Names survive."""
+    with contextlib.closing(Unsynced(directory)) as ledger:
+        for path in _files(directory):
+            status = os.stat(path)
+            size = ledger.synced_size(status.st_ino)
+            if size is not None and size < status.st_size:
+                os.truncate(path, size)
+                os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    unsynced.discard(directory)
+    with open(_boot_path(directory), "w") as file:
+        file.write(os.urandom(8).hex())
+
+
+def _boot_path(directory: str) -> str:
+    return f"{directory}.boot"
 
 
 def _files(directory: str) -> Iterator[str]:

@@ -7,6 +7,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
+from ssl import SSLContext
 from typing import Any, cast
 
 from tinybroker.config.address import Address
@@ -27,17 +28,24 @@ class FaultyNetwork:
         self._network = network
         self._links: dict[_Link, None] = {}
 
-    async def listen(self, address: Address, accept: Callable[[], asyncio.Protocol]) -> Listener:
+    async def listen(
+        self,
+        address: Address,
+        accept: Callable[[], asyncio.Protocol],
+        tls: SSLContext | None = None,
+    ) -> Listener:
         address = address._replace(port=address.port or self._port)
         return await self._network.listen(
-            address, lambda: _Link(self._machine, self._links, accept(), None)
+            address, lambda: _Link(self._machine, self._links, accept(), None), tls
         )
 
-    async def connect(self, address: Address, protocol: asyncio.Protocol) -> None:
+    async def connect(
+        self, address: Address, protocol: asyncio.Protocol, tls: SSLContext | None = None
+    ) -> None:
         link = _Link(self._machine, self._links, protocol, address.port)
         await self._machine.until(lambda _: link.passable)
         try:
-            await self._network.connect(address, link)
+            await self._network.connect(address, link, tls)
             await self._machine.until(lambda _: link.introduced)
         except OSError:
             await self._machine.awake()

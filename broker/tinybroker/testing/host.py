@@ -78,11 +78,8 @@ class Host:
     async def kill(self) -> None:
         self._abort()
         await self.node.join()
+        self._disk.close()
         await asyncio.sleep(0)  # transports close their sockets in the loop's next turn
-
-    async def power_off(self) -> None:
-        await self.kill()
-        self._disk.cut_power()
 
     def fail(self, error: BaseException) -> None:
         if self._ended:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from collections.abc import Iterable
 from importlib import import_module
@@ -16,6 +17,7 @@ from tinybroker.client.writer import TOO_LARGE, Outgoing
 from tinybroker.errors import TinybrokerError
 from tinybroker.testing import chores, survey
 from tinybroker.testing.base import ClusterBase, Sight
+from tinybroker.testing.clues import Clues
 from tinybroker.testing.survey import counted, listed
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.records import partition_for_key
@@ -87,7 +89,7 @@ class Looking(ClusterBase):
             if found is None and trouble is not None and trouble.fatal:
                 raise TinybrokerError(f"gave up waiting for {what}: {trouble.text}")
             aside = "" if trouble is None else f"; {trouble.text}"
-            return found is not None, found or [], lambda: self._holding(topic, committed) + aside
+            return found is not None, found or [], lambda: self._shortfall(topic, committed, aside)
 
         return self._wait(what, look, timeout)
 
@@ -168,6 +170,19 @@ class Looking(ClusterBase):
                 raise
             return None
         return found if len(found) >= count else None
+
+    def _shortfall(self, topic: str, committed: bool, aside: str) -> str:
+        from tinybroker.testing import causes
+
+        likely = causes.of_topics(self._session, self._clues(), [topic])
+        return ". ".join([self._holding(topic, committed) + aside, " ".join(likely)]).rstrip(". ")
+
+    def _clues(self) -> Clues:
+        async def collect() -> Clues:
+            await self._supervisor.push()  # a node's answer follows all that it has reported
+            return copy.deepcopy(self._supervisor.observer.clues)
+
+        return self._supervisor.run(collect())
 
     def _holding(self, topic: str, committed: bool) -> str:
         try:

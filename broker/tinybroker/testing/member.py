@@ -27,6 +27,7 @@ class Member:
     def __init__(self, node_id: int, directory: str, observer: Observer, processes: bool) -> None:
         self.id = node_id
         self.directory = directory
+        self.booted = False  # at least once, so that its directory is not another cluster's
         self.running = False
         self.ready = False
         self.paused = False
@@ -83,6 +84,7 @@ class Member:
             self.mark_down()
             await self._reap()
             raise
+        self.booted = True
 
     async def kill(self) -> None:
         self.mark_down()

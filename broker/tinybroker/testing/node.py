@@ -53,8 +53,7 @@ class Node:
         self._do("stopped", self._supervisor.stop(self._member))
 
     def power_off(self) -> None:
-        """Kill it, and lose all that it has written but not synced."""
-        self._require_running("powered off")
+        """Kill it if it runs, and lose all that it has ever written but not synced."""
         self._do("powered off", self._supervisor.power_off(self._member))
 
     def wipe(self) -> None:

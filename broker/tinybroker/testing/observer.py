@@ -4,6 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Hashable
 
+from tinybroker.testing.clues import Clues, Reading
 from tinybroker.testing.conditions import Rule
 from tinybroker.testing.faults import Fault, Request
 
@@ -15,6 +16,7 @@ class Observer:
     def __init__(
         self, on_ready: Callable[[int], None], on_end: Callable[[int, bool], None]
     ) -> None:
+        self.clues = Clues()
         self.faults: list[Fault] = []
         self.events: deque[str] = deque(maxlen=_MAX_EVENTS)
         self.crashes: deque[str] = deque(maxlen=_MAX_EVENTS)
@@ -28,19 +30,38 @@ class Observer:
     def requests(self) -> list[Request]:
         return list(self._requests.values())
 
+    def forget_clues(self) -> None:
+        self.clues = Clues()
+
     def clear(self) -> None:
+        self.forget_clues()
         for each in (self.faults, self.events, self.crashes, self._requests, self._order):
             each.clear()
 
     def saw(self, key: Hashable, request: Request) -> None:
         self._requests[key] = request
         self._order.append(key)
+        self.clues.requested(request.client_id, request.api)
         if len(self._order) > MAX_REQUESTS:
             del self._requests[self._order.popleft()]
 
     def answered(self, key: Hashable, errors: tuple[str, ...]) -> None:
         if key in self._requests:
-            self._requests[key] = self._requests[key]._replace(errors=errors)
+            request = self._requests[key] = self._requests[key]._replace(errors=errors)
+            for error in errors:
+                self.clues.refused(request.client_id, request.api, error)
+
+    def missed(self, topics: list[str], creates: bool) -> None:
+        for topic in topics:
+            self.clues.missed(topic, creates)
+
+    def ended(self, offsets: dict[Reading, int]) -> None:
+        for reading, offset in offsets.items():
+            self.clues.ended(reading, offset)
+
+    def fetched(self, offsets: dict[Reading, int]) -> None:
+        for reading, offset in offsets.items():
+            self.clues.fetched(reading, offset)
 
     async def claim(self, key: Hashable, rule_ids: list[int]) -> Rule | None:
         """Count a hit on the oldest of these faults that has any left, for all nodes at once."""

@@ -11,8 +11,9 @@ from typing import Any, Concatenate, TypeVar
 from tinybroker.client.errors import ArgumentError, CrashError, TimedOutError
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.node.system import new_event_loop
-from tinybroker.testing import chores, layout
+from tinybroker.testing import chores, layout, unsynced
 from tinybroker.testing.conditions import Conditions, Skip
+from tinybroker.testing.faulty_disk import cut_power
 from tinybroker.testing.host import Host, Plan, describe
 from tinybroker.testing.link import LinkLostError, P
 from tinybroker.testing.member import Member
@@ -84,6 +85,8 @@ class Supervisor:
             self._loop.close()
             for member in self.members:
                 member.release_port()
+                if member.booted:
+                    unsynced.discard(member.directory)
         self.raise_crashes()
 
     async def add(self, count: int) -> list[Member]:
@@ -136,7 +139,13 @@ class Supervisor:
         await self.on_each(connected, chores.await_metadata, max(offsets, default=0), live_ids)
 
     async def kill(self, member: Member) -> None:
-        await self._cut_short(member, member.kill)
+        await self._learn_voters()
+        stalled = member.stalled
+        await member.kill()
+        if stalled:
+            running = [each for each in self.members if each.running]
+            await self.on_each(running, Host.drop_stalled, member.address.port)
+            await self.push()
 
     async def stop(self, member: Member) -> None:
         await self._learn_voters()
@@ -146,12 +155,14 @@ class Supervisor:
             await member.end(Host.stop, True)
 
     async def power_off(self, member: Member) -> None:
-        await self._cut_short(member, lambda: member.end(Host.power_off))
+        await self.kill(member)
+        cut_power(member.directory)
 
     async def wipe(self, member: Member) -> None:
         await self.kill(member)
         member.wiped = True
         member.disk_full = False
+        unsynced.discard(member.directory)
         with contextlib.suppress(FileNotFoundError):
             shutil.rmtree(member.directory)
 
@@ -193,15 +204,6 @@ class Supervisor:
             skips=tuple(self.skips),
             rules=tuple(fault._rule for fault in self.observer.faults if fault.active),
         )
-
-    async def _cut_short(self, member: Member, end: Callable[[], Awaitable[None]]) -> None:
-        await self._learn_voters()
-        stalled = member.stalled
-        await end()
-        if stalled:
-            running = [each for each in self.members if each.running]
-            await self.on_each(running, Host.drop_stalled, member.address.port)
-            await self.push()
 
     async def _learn_voters(self) -> None:
         ready = [member for member in self.members if member.ready]
