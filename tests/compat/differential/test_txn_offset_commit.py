@@ -1,23 +1,15 @@
 from tests.compat.differential.grouping import UNKNOWN_TOPIC, consumer, new_group, stable_member
 from tests.compat.differential.harness import scenario
+from tests.compat.differential.transacting import new_producer
 from tests.support.groups import (
     commit_request,
     fetch_offsets_request,
     offsets_in,
     txn_commit_request,
 )
+from tests.support.transactions import OLD_END_TXN, OLD_OFFSET_COMMIT, succeeded
 from tinybroker_protocol.errors import ErrorCode
-from tinybroker_protocol.messages.add_offsets_to_txn_request import AddOffsetsToTxnRequest
-from tinybroker_protocol.messages.end_txn_request import EndTxnRequest
-from tinybroker_protocol.messages.find_coordinator_request import FindCoordinatorRequest
-from tinybroker_protocol.messages.init_producer_id_request import InitProducerIdRequest
 from tinybroker_protocol.messages.txn_offset_commit_request import TxnOffsetCommitRequest
-
-FIRST_THAT_ADDS_THE_PARTITION = 5
-
-
-def succeeded(response):
-    return not response.error_code
 
 
 class Producer:
@@ -25,32 +17,25 @@ class Producer:
 
     def __init__(self, peer, group):
         self._peer, self._group = peer, group
-        self._adds_itself = peer.version >= FIRST_THAT_ADDS_THE_PARTITION
-        name = peer.name("producer")
-        find = FindCoordinatorRequest(key=name, key_type=1)
-        peer.call(find, 3, until=succeeded)
-        init = InitProducerIdRequest(transactional_id=name, transaction_timeout_ms=60_000)
-        given = peer.call(init, until=succeeded)
-        self.identity = {
-            "transactional_id": name,
-            "producer_id": given.producer_id,
-            "producer_epoch": given.producer_epoch,
-        }
+        self._old = peer.version <= OLD_OFFSET_COMMIT
+        self._producer = new_producer(peer)
+
+    @property
+    def identity(self):
+        return self._producer.identity
 
     def begin(self):
-        if not self._adds_itself:
-            request = AddOffsetsToTxnRequest(group_id=self._group, **self.identity)
-            self._peer.call(request, until=succeeded)
+        if self._old:
+            self._peer.call(self._producer.add_offsets(self._group), until=succeeded)
 
     def commit_offsets(self, topic, offsets, *errors, **fields):
         request = txn_commit_request(self._group, topic, offsets, **self.identity | fields)
         self._peer.check(request, *errors)
 
     def end(self, committed):
-        request = EndTxnRequest(committed=committed, **self.identity)
-        ended = self._peer.call(request, 5 if self._adds_itself else 4, until=succeeded)
-        if self._adds_itself:
-            self.identity["producer_epoch"] = ended.producer_epoch
+        version = OLD_END_TXN if self._old else None
+        ended = self._peer.call(self._producer.end(committed), version, until=succeeded)
+        self._producer.adopt(ended)
 
 
 def stable_offsets(peer, group, topic):
@@ -88,7 +73,7 @@ def test_an_abort_drops_the_offsets_and_a_late_commit_is_refused(peer):
     producer.end(committed=False)
     assert stable_offsets(peer, group, topic) == {0: -1, 1: -1}
     late = {4: ErrorCode.TRANSACTION_ABORTABLE}.get(peer.version, ErrorCode.INVALID_TXN_STATE)
-    if peer.version >= FIRST_THAT_ADDS_THE_PARTITION:
+    if peer.version > OLD_OFFSET_COMMIT:
         late = ErrorCode.INVALID_PRODUCER_EPOCH
     request = txn_commit_request(
         group, topic, {0: 6}, **producer.identity | {"producer_epoch": epoch}
