@@ -3,16 +3,16 @@
 import logging
 import os
 from collections.abc import Mapping
+from typing import Any
 
 from tinybroker.config import broker_settings as rows
 from tinybroker.config.address import Address
 from tinybroker.config.listeners import Endpoint, is_local, is_wildcard
-from tinybroker.config.setting import ConfigError, Kind, as_text
+from tinybroker.config.security_settings import SecuritySettings, TlsSettings, split_prefix
+from tinybroker.config.setting import ConfigError, Kind, Setting, as_text
 from tinybroker.config.table import Table
 
 logger = logging.getLogger(__name__)
-
-_SERVED_PROTOCOLS = ("PLAINTEXT",)
 
 # In each pair the first may not exceed the second.
 _ORDERED = (
@@ -26,6 +26,8 @@ _ORDERED = (
 class BrokerConfig(
     rows.NodeSettings,
     rows.NetworkSettings,
+    TlsSettings,
+    SecuritySettings,
     rows.TopicSettings,
     rows.LogSettings,
     rows.StorageSettings,
@@ -57,6 +59,8 @@ class BrokerConfig(
         for name, text in given.items():
             if name in cls.SETTINGS:
                 parsed[name] = cls.SETTINGS[name].parse(name, text)
+            elif (row := cls.row_of(name)) is not None:
+                row.parse(name, text)
             else:
                 from tinybroker.config.kafka_only import require_harmless
 
@@ -67,12 +71,20 @@ class BrokerConfig(
         }
         if parsed.get("broker.id", -1) not in (-1, values.get("node_id")):
             raise ConfigError("node.id and broker.id are one setting, but have different values")
+        if protocol := values.get("security_inter_broker_protocol"):
+            values.setdefault("inter_broker_listener_name", protocol)
         config = cls._of(values, given)
         for lesser, greater in _ORDERED:
             config.require_order(lesser, greater)
         config._check_listeners()
         config._check_bootstrap_servers()
         return config
+
+    @classmethod
+    def row_of(cls, name: str) -> Setting[Any] | None:
+        """The row of a setting, which may have a listener's prefix."""
+        prefixed = split_prefix(name)
+        return cls.SETTINGS.get(prefixed[2] if prefixed else name)
 
     @classmethod
     def _spell(cls, name: str, value: object) -> str:
@@ -82,12 +94,51 @@ class BrokerConfig(
 
     def log_ignored(self) -> None:
         """Name, in one line, the settings that tune Kafka and have no effect here."""
-        if ignored := [name for name in self.given if name not in self.SETTINGS]:
+        if ignored := [name for name in self.given if self.row_of(name) is None]:
             logger.info("Ignoring settings that only tune Apache Kafka: %s", ", ".join(ignored))
 
     def security_protocol(self, listener: str) -> str | None:
         unmapped = "PLAINTEXT" if listener in self.controller_listener_names else None
         return self.listener_security_protocol_map.get(listener, unmapped)
+
+    @property
+    def secured(self) -> bool:
+        """Whether there is any TLS, SASL or authorizer."""
+        names = [name for name, _ in self.listeners] + [self.inter_broker_listener_name]
+        protocols = (self.security_protocol(name) or "PLAINTEXT" for name in names)
+        return bool(self.authorizer_class_name) or any(p != "PLAINTEXT" for p in protocols)
+
+    def of_listener(self, listener: str, mechanism: str = "") -> "BrokerConfig":
+        """With the listener's prefixed settings in force."""
+        return self.with_overrides(
+            self._prefixed(listener, "") | self._prefixed(listener, mechanism)
+        )
+
+    def client_auth(self, listener: str) -> str:
+        """As in Kafka, a SASL_SSL listener asks for certificates only under its own prefix."""
+        protocol = self.security_protocol(listener)
+        own = "ssl.client.auth" in self._prefixed(listener, "")
+        asks = protocol == "SSL" or (protocol == "SASL_SSL" and own)
+        return self.of_listener(listener).ssl_client_auth if asks else "none"
+
+    def log_open_listeners(self) -> None:
+        for name, address in self.listeners:
+            if address.host and not is_wildcard(address.host) and is_local(address.host):
+                continue
+            protocol = self.security_protocol(name) or ""
+            if "SASL" not in protocol and self.client_auth(name) != "required":
+                logger.warning(
+                    "The listener %s://%s asks for no authentication: whoever reaches it gets in",
+                    name,
+                    address,
+                )
+
+    def _prefixed(self, listener: str, mechanism: str) -> dict[str, str]:
+        return {
+            parts[2]: text
+            for name, text in self.given.items()
+            if (parts := split_prefix(name)) and parts[:2] == (listener, mechanism)
+        }
 
     @property
     def client_listeners(self) -> tuple[Endpoint, ...]:
@@ -98,9 +149,11 @@ class BrokerConfig(
     def inter_broker_listener(self) -> str:
         """The name of the listener on which other nodes reach this one."""
         names = [listener.name for listener in self.client_listeners or self.listeners]
-        return self.inter_broker_listener_name or (
-            "PLAINTEXT" if "PLAINTEXT" in names else names[0]
-        )
+        chosen = self.inter_broker_listener_name
+        # A controller may share its settings with brokers, whose listeners it lacks.
+        if chosen and ("broker" in self.process_roles or chosen in names):
+            return chosen
+        return "PLAINTEXT" if "PLAINTEXT" in names else names[0]
 
     def advertised(self, listener: str, bound_port: int) -> Address:
         """What a listener tells others to dial. The host is empty where any of ours will do."""
@@ -130,6 +183,10 @@ class BrokerConfig(
                 f"inter.broker.listener.name is {self.inter_broker_listener!r}, "
                 f"but listeners has only {', '.join(names)}"
             )
+        known = (*names, *self.listener_security_protocol_map, *self.controller_listener_names)
+        for setting in self.given:
+            if (parts := split_prefix(setting)) and parts[0] not in known:
+                raise ConfigError(f"{setting} is for {parts[0]}, but there is no such listener")
         if "broker" in self.process_roles and not self.client_listeners:
             raise ConfigError("listeners has none for clients: controller.listener.names has all")
 
@@ -150,5 +207,3 @@ class BrokerConfig(
                 f"The listener {listener} has no security protocol: "
                 f"add {listener}:PLAINTEXT to listener.security.protocol.map"
             )
-        if protocol not in _SERVED_PROTOCOLS:
-            raise ConfigError(f"The listener {listener} uses {protocol}, which is not supported")

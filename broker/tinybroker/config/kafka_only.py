@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from tinybroker.config.security_settings import HOW_TO_CONVERT
 from tinybroker.config.setting import ConfigError, quote
 from tinybroker.config.table import suggestion
 
@@ -36,15 +37,16 @@ TUNING = """
     share.coordinator.state.topic.min.isr share.coordinator.state.topic.num.partitions
     share.coordinator.state.topic.replication.factor socket.connection.setup.timeout.max.ms
     socket.connection.setup.timeout.ms socket.listen.backlog.size socket.receive.buffer.bytes
-    socket.send.buffer.bytes transaction.state.log.load.buffer.size
+    socket.send.buffer.bytes ssl.keymanager.algorithm ssl.protocol
+    ssl.secure.random.implementation ssl.trustmanager.algorithm early.start.listeners
+    transaction.state.log.load.buffer.size
 """.split()  # noqa: SIM905
 """Accepted with any value, and logged once: they size or pace machinery that is Kafka's own."""
 
 FIXED = {
-    "authorizer.class.name": "",
+    "connections.max.reauth.ms": "0",
     "group.coordinator.rebalance.protocols": "classic,consumer",
     "remote.log.storage.system.enable": "false",
-    "security.inter.broker.protocol": "PLAINTEXT",
     "transaction.two.phase.commit.enable": "false",
     "unstable.api.versions.enable": "false",
     "unstable.feature.versions.enable": "false",
@@ -52,10 +54,12 @@ FIXED = {
 """Accepted only with the value that says what happens here anyway."""
 
 UNSUPPORTED = {
-    "TLS, SASL and ACLs": (
-        r"(ssl|sasl|security|listener\.name|delegation\.token)\..*|super\.users"
-        r"|allow\.everyone\.if\.no\.acl\.found|connections\.max\.reauth\.ms"
-        r"|connection\.failed\.authentication\.delay\.ms|early\.start\.listeners"
+    "Kerberos, OAuth and delegation tokens": (
+        r"(listener\.name\..*)?(sasl\.(kerberos|oauthbearer|login)|delegation\.token)\..*"
+        r"|listener\.name\..*\.(gssapi|oauthbearer)\..*"
+    ),
+    "Java's TLS providers": (
+        r"(listener\.name\..*)?(ssl\.(provider|cipher\.suites|allow\..*)|security\.providers)"
     ),
     "tiered storage": r"(remote|log\.local|log\.remote|rsm|rlmm|follower\.fetch\.last\.tiered)\..*",
     "share groups": r"(group\.share|share|errors\.deadletterqueue)\..*",
@@ -76,6 +80,10 @@ UNSUPPORTED = {
 """Refused: the feature that they belong to, and a pattern of their names."""
 
 
+class UnknownSettingError(ConfigError):
+    """Neither we nor Apache Kafka have a setting of this name."""
+
+
 def require_harmless(name: str, text: str, supported: Iterable[str]) -> None:
     """Raise `ConfigError` unless the setting can be ignored. Its value may be a secret."""
     if name in TUNING:
@@ -86,12 +94,16 @@ def require_harmless(name: str, text: str, supported: Iterable[str]) -> None:
         ):
             return
         raise ConfigError(f"The Kafka setting {name} is supported only as {FIXED[name]!r}")
+    if name.endswith(("ssl.keystore.password", "ssl.truststore.password")):
+        raise ConfigError(
+            f"{quote(name)} is for JKS and PKCS12 stores, and only PEM is read. {HOW_TO_CONVERT}"
+        )
     for feature, pattern in UNSUPPORTED.items():
         if re.fullmatch(pattern, name):
             raise ConfigError(
                 f"The Kafka setting {quote(name)} is not supported: it is for {feature}"
             )
-    raise ConfigError(f"Unknown setting {quote(name)}{_hint(name, supported)}")
+    raise UnknownSettingError(f"Unknown setting {quote(name)}{_hint(name, supported)}")
 
 
 def _hint(name: str, supported: Iterable[str]) -> str:

@@ -25,14 +25,26 @@ _MARKS = (
 def read_properties(path: str | os.PathLike[str]) -> dict[str, str]:
     """The entries of a file. Raises `ConfigError`, naming the file."""
     try:
+        return parse_properties(read_text(path))
+    except ValueError as error:
+        raise _unreadable(path, error) from None
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """A file of settings, in whichever encoding it has. Raises `ConfigError`, naming the file."""
+    try:
         with open(path, "rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise ValueError(f"it is over {MAX_FILE_BYTES} bytes long")
-        return parse_properties(_decode(data))
+        return _decode(data)
     except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise ConfigError(f"Cannot read settings from {os.fspath(path)!r}: {reason}") from None
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: str | os.PathLike[str], error: Exception) -> ConfigError:
+    reason = error.strerror if isinstance(error, OSError) else error
+    return ConfigError(f"Cannot read settings from {os.fspath(path)!r}: {reason}")
 
 
 def parse_properties(text: str) -> dict[str, str]:
