@@ -7,12 +7,12 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
-from tinybroker.cli.output import say_ready, warn
+from tinybroker.cli.output import say_ready
 from tinybroker.config.address import Address
 from tinybroker.config.broker import BrokerConfig
-from tinybroker.errors import NodeRemovedError
+from tinybroker.handlers.addresses import Guide
 from tinybroker.node.node import Node
 from tinybroker.node.system import new_event_loop, open_file_share, system_ports
 
@@ -27,7 +27,10 @@ def serve_node(
     supervised: bool,
     log_level: str | None,
     place: str | None,
+    guide: Guide | None = None,
+    prepare: Callable[[Node], Awaitable[None]] | None = None,
 ) -> None:
+    """`prepare` runs once the node serves, and before it says so."""
     _raise_descriptor_limit()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logger = logging.getLogger("tinybroker")
@@ -36,14 +39,18 @@ def serve_node(
     else:
         logger.setLevel(log_level.upper())
 
+    async def start(node: Node) -> None:
+        await node.start()
+        if prepare is not None:
+            await prepare(node)
+
     async def serve() -> None:
-        node = Node(
-            config, system_ports(durable=durable), join=join, max_open_files=open_file_share()
-        )
+        ports = system_ports(durable=durable)
+        node = Node(config, ports, join=join, max_open_files=open_file_share(), guide=guide)
         stop_asked = _stop_requests(supervised)
         try:
             await node.bind()
-            if await _unless_asked_to_stop(node, asyncio.create_task(node.start()), stop_asked):
+            if await _unless_asked_to_stop(node, asyncio.create_task(start(node)), stop_asked):
                 say_ready([node.address], place or f"data in {', '.join(config.log_dirs)}")
                 logger.setLevel((log_level or "info").upper())
                 await _unless_asked_to_stop(node, node.crashed, stop_asked)
@@ -53,11 +60,8 @@ def serve_node(
         finally:
             node.abort()
 
-    try:
-        with asyncio.Runner(loop_factory=new_event_loop) as runner:
-            runner.run(serve())
-    except NodeRemovedError as removal:
-        warn(str(removal))
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.run(serve())
 
 
 def _stop_requests(supervised: bool) -> "asyncio.Future[bool]":
@@ -89,8 +93,9 @@ async def _unless_asked_to_stop(
     """Wait for `work`, and say whether it was done. Raises the node's failure."""
     await asyncio.wait([work, stop_asked, node.crashed], return_when=asyncio.FIRST_COMPLETED)
     if node.crashed.done():
-        await asyncio.wait([work])
-        work.exception()  # the same failure, which asyncio would otherwise log again
+        if work is not node.crashed:
+            work.cancel()
+            await asyncio.gather(work, return_exceptions=True)  # or asyncio logs the failure again
         raise node.crashed.result()
     if not work.done():
         if work is not node.crashed:

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 import click
 
 from tinybroker.cli.options import pairs
+from tinybroker.cli.output import warn
 from tinybroker.config.address import Address
-from tinybroker.errors import StartupError
+from tinybroker.errors import NodeRemovedError, StartupError
 
 _DEFAULT_DATA_DIR = "tinybroker-data"
 _MAX_LOCAL_NODES = 32
@@ -129,14 +130,17 @@ def command(
                     if count > 1
                     else f"{directory!r} holds a local cluster: its node is in node-1 there"
                 )
-        serve_node(
-            BrokerConfig.parse(flags | settings),
-            join,
-            durable=not ephemeral,
-            supervised=supervised,
-            log_level=log_level,
-            place=place,
-        )
+        try:
+            serve_node(
+                BrokerConfig.parse(flags | settings),
+                join,
+                durable=not ephemeral,
+                supervised=supervised,
+                log_level=log_level,
+                place=place,
+            )
+        except NodeRemovedError as removal:
+            warn(str(removal))
 
 
 @contextlib.contextmanager

@@ -84,7 +84,7 @@ def describe(session: Session, topic: str, as_json: bool) -> None:
     if as_json:
         print_json(_summary(found) | {"config": config, "partitions": partitions})
         return
-    say(f"Topic {topic}, id {_id_text(found)}")
+    say(f"Topic {topic}, id {id_text(found)}")
     for key, value in config.items():
         say(f"  {key}={value}")
     say()
@@ -145,12 +145,12 @@ def delete(session: Session, names: tuple[str, ...], as_json: bool) -> None:
 def _summary(topic: topics.Topic) -> dict[str, object]:
     return {
         "name": topic.name,
-        "id": _id_text(topic),
+        "id": id_text(topic),
         "internal": topic.internal,
         "partitions": len(topic.partitions),
         "replication_factor": min((len(each.replicas) for each in topic.partitions), default=0),
     }
 
 
-def _id_text(topic: topics.Topic) -> str:
+def id_text(topic: topics.Topic) -> str:
     return base64.urlsafe_b64encode(topic.id).rstrip(b"=").decode()

@@ -7,6 +7,7 @@ from typing import Any
 from tinybroker.config.address import Address
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.errors import StartupError
+from tinybroker.handlers.addresses import Guide
 from tinybroker.handlers.dispatch import Dispatcher
 from tinybroker.handlers.services import Services
 from tinybroker.node import wiring
@@ -31,6 +32,7 @@ class Node:
         join: Sequence[Address] = (),
         may_found: bool = True,
         max_open_files: int = _SHARED_PROCESS_OPEN_FILES,
+        guide: Guide | None = None,
     ) -> None:
         loop = asyncio.get_running_loop()
         self.crashed: asyncio.Future[BaseException] = loop.create_future()
@@ -39,6 +41,7 @@ class Node:
         self._join = join
         self._may_found = may_found
         self._max_open_files = max_open_files
+        self._guide = guide
         self._tasks = Tasks(ports.clock, self._crash)
         self._ready: asyncio.Future[None] = loop.create_future()
         self._ended: asyncio.Future[None] = loop.create_future()
@@ -118,9 +121,11 @@ class Node:
             await asyncio.wait([self._tasks.spawn(work)])
 
     def _new_incarnation(self) -> Incarnation:
-        return Incarnation(
+        run = Incarnation(
             self._config, self._ports, max_open_files=self._max_open_files, on_crash=self._crash
         )
+        run.services.guide = self._guide
+        return run
 
     async def _start(self) -> None:
         await self._run.start()

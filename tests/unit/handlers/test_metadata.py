@@ -26,6 +26,7 @@ def call_to_node_1(*brokers, listener="INSIDE", version=13, partitions=(), contr
     topic.partitions += partitions
     services = SimpleNamespace(
         node_id=1,
+        guide=None,
         cluster_id="cluster",
         metadata=SimpleNamespace(image=image),
         quorum=SimpleNamespace(leader=controller and SimpleNamespace(node_id=controller)),
