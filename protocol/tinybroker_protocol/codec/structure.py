@@ -1,5 +1,6 @@
 """The base of every generated class."""
 
+from operator import attrgetter
 from typing import Any, ClassVar, dataclass_transform
 
 from tinybroker_protocol.codec.fields import FRESH, FieldSpec
@@ -18,6 +19,7 @@ class _StructureType(type):
         body["__slots__"] = tuple(fields)
         if fields:
             body["FIELDS"] = tuple(fields.values())
+            body["_values_of"] = attrgetter(*fields)
         return super().__new__(cls, name, bases, body)
 
 
@@ -25,6 +27,7 @@ class Structure(metaclass=_StructureType):
     """Named fields, given by keyword, each with its schema's default."""
 
     FIELDS: ClassVar[tuple[FieldSpec, ...]] = ()
+    _values_of: ClassVar["attrgetter[object]"] = attrgetter("FIELDS")
 
     def __init__(self, **values: Any) -> None:
         # Runs once for a class: most are never instantiated, and compiling is the costly part.
@@ -35,7 +38,7 @@ class Structure(metaclass=_StructureType):
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
             return NotImplemented
-        return all(getattr(self, f.name) == getattr(other, f.name) for f in self.FIELDS)
+        return self._values_of(self) == self._values_of(other)
 
     def __repr__(self) -> str:
         values = ", ".join(f"{f.name}={getattr(self, f.name)!r}" for f in self.FIELDS)
