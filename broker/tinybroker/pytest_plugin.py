@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
     from tinybroker.testing.cluster import Cluster
 
 _CLUSTER_OPTIONS = ("nodes", "processes", "broker_config")
@@ -50,6 +52,30 @@ def kafka_cluster_session() -> Iterator[Cluster]:
 
     with Cluster() as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def _kafka_spark_session() -> Iterator[SparkSession]:
+    from tinybroker import TinybrokerError
+    from tinybroker.spark.kit import small_session
+
+    try:
+        spark = small_session()
+    except TinybrokerError as error:
+        raise pytest.fail.Exception(f"kafka_spark: {error}", pytrace=False) from None
+    yield spark
+    spark.stop()
+
+
+@pytest.fixture
+def kafka_spark(
+    _kafka_spark_session: SparkSession, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[SparkSession]:
+    """One SparkSession with the Kafka connector, for small data. Queries stop after each test."""
+    from tinybroker.spark.kit import one_test
+
+    with one_test(_kafka_spark_session, tmp_path_factory.mktemp("checkpoints")) as spark:
+        yield spark
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:

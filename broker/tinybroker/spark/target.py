@@ -45,7 +45,7 @@ def prepare(
     if (conflict := _conflict(settings, extent)) is not None:
         reason, change = conflict
         raise ArgumentError(
-            f"topic {topic!r} {reason}; see: tinybroker topics alter {topic} --set {change}"
+            f"topic {topic!r} {reason}; see: tinybroker topics alter {topic} --config {change}"
         )
     return settings
 
