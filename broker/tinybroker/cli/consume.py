@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import sys
+import time
 from collections.abc import Iterator
 from itertools import islice
 
@@ -16,6 +17,7 @@ from tinybroker.client.reader import Reader, Record, latest_record
 from tinybroker.client.session import Session
 
 _FOLLOW_WAIT = 0.25
+_NEW_PARTITIONS_WAIT = 1.0
 _NUMBER = click.IntRange(0, 2**63 - 1)
 
 
@@ -57,8 +59,16 @@ def command(
 
     def records() -> Iterator[Record]:
         yield from reader.read_to_end()
+        looked = time.monotonic()
         while follow:
             output.flush()
+            if only is None and time.monotonic() - looked >= _NEW_PARTITIONS_WAIT:
+                count = len(topics.describe_topic(session, topic).partitions)
+                added = range(len(reader.positions), count)
+                reader.positions |= topics.offsets(
+                    session, topic, topics.EARLIEST, partitions=added
+                )
+                looked = time.monotonic()
             yield from reader.poll(_FOLLOW_WAIT)
 
     for record in islice(records(), limit):

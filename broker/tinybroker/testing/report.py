@@ -75,9 +75,9 @@ class Report:
             places = survey.backlogs(self._session, group)
             behind = [each for each in places if each.position < each.end]
             lag = sum(each.end - each.position for each in behind)
-            line = (
-                f"{group.id!r}: {group.state}, {counted(len(group.members), 'member')}, lag {lag}"
-            )
+            members = counted(len(group.members), "member")
+            progress = f"lag {lag}" if places else "no offsets"
+            line = f"{group.id!r}: {group.state}, {members}, {progress}"
             yield f"{line}: {listed(behind, '; ')}" if behind else line
 
     def _errors(self) -> Iterator[str]:

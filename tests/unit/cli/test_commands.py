@@ -147,6 +147,16 @@ def test_follow_prints_records_as_they_come(cluster, tmp_path):
         assert follower.wait() == 0
 
 
+def test_follow_also_reads_partitions_that_are_added_later(cli, cluster, tmp_path):
+    cluster.log("orders").append(b"a")
+    words = ["consume", "orders", "--follow", "--max", 2, "--bootstrap", cluster.bootstrap_servers]
+    with Process([*PROGRAM, *words], tmp_path / "out") as follower:
+        follower.wait_for(lambda: follower.log == "a\n", "the first record")
+        cli("topics", "alter", "orders", "--partitions", 3)
+        cluster.log("orders", partition=2).append(b"b")
+        assert (follower.wait(), follower.log) == (0, "a\nb\n")
+
+
 def test_a_terminal_gets_no_control_codes_from_a_record(cluster):
     cluster.log("orders").append(b"\x1b[2Jtext\xff")
     screen, terminal = pty.openpty()
