@@ -64,6 +64,8 @@ class Reading:
         self._told: tuple[int, int, int] | None = None
 
     def move(self, position: FetchPartition) -> None:
+        if position.current_leader_epoch != self._position.current_leader_epoch:
+            self._told = None  # a follower discards an answer to an epoch that it has left
         self._position = position
         self._checked = False
 

@@ -24,6 +24,20 @@ async def test_an_incremental_fetch_names_only_what_changed(one, *_):
 
 
 @with_replicas
+async def test_a_follower_in_a_new_epoch_is_told_the_high_watermark_again(one, *_):
+    def fetch(leader_epoch, **session):
+        position = {"current_leader_epoch": leader_epoch}
+        return one.serve(fetch_request(1, by=2, position=position, **session))
+
+    one.lead(ALONE)
+    one.append(b"a")
+    session_id = fetch(0, session_epoch=0).session_id
+    one.lead(ALONE._replace(leader_epoch=1))
+    (topic,) = fetch(1, session_id=session_id, session_epoch=1).responses
+    assert topic.partitions[0].high_watermark == 1
+
+
+@with_replicas
 async def test_a_request_out_of_step_with_its_session_is_refused(one, *_):
     one.lead(ALONE)
     session_id = one.serve(fetch_request(0, session_epoch=0)).session_id
