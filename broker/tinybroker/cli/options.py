@@ -29,14 +29,30 @@ def with_session(command: Callable[..., None]) -> Callable[..., None]:
         show_default=True,
         help="How long each step is retried.",
     )
+    @click.option(
+        "--command-config",
+        envvar="TINYBROKER_COMMAND_CONFIG",
+        show_envvar=True,
+        metavar="FILE",
+        help="A client's properties file, for TLS and SASL.",
+    )
     @functools.wraps(command)
-    def run(bootstrap: str, timeout: float, **options: Any) -> None:
+    def run(bootstrap: str, timeout: float, command_config: str | None, **options: Any) -> None:
         from tinybroker.client.session import Session
 
-        with Session(bootstrap, timeout=timeout) as session:
+        security = read_security(command_config) if command_config else None
+        with Session(bootstrap, timeout=timeout, security=security) as session:
             command(session=session, **options)
 
     return run
+
+
+def read_security(path: str) -> dict[str, str]:
+    """The file may be one that producers and consumers use too, so the rest is left out."""
+    from tinybroker.config.properties import read_properties
+
+    families = ("security.", "ssl.", "sasl.")
+    return {name: text for name, text in read_properties(path).items() if name.startswith(families)}
 
 
 def split_pair(text: str) -> tuple[str, str]:

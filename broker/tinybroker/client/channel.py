@@ -1,23 +1,32 @@
 """Requests from one node to another."""
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import partial
+from ssl import SSLError
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
-from tinybroker_protocol.codec import DecodeError, Message, Request
-
+from tinybroker.client.errors import BrokerError
 from tinybroker.client.frames import FrameReader, FrameSizeError
 from tinybroker.config.address import Address
 from tinybroker.ports import Ports
 from tinybroker.ports.tasks import Tasks
 from tinybroker_protocol import framing
+from tinybroker_protocol.codec import DecodeError, Message, Request
+
+if TYPE_CHECKING:
+    from tinybroker.client.login import Login
+
+logger = logging.getLogger(__name__)
 
 ResponseT = TypeVar("ResponseT", bound=Message)
 
 NODE_CLIENT_ID = "tinybroker-node"
 _MAX_RESPONSE_BYTES = 256 << 20
 _MAX_IN_FLIGHT = 4096
+_COMPLAINT_INTERVAL_MS = 10_000
 
 
 class Unreachable(Exception):
@@ -36,10 +45,19 @@ class Dialer:
         self.tasks = tasks
         self.client_id = client_id
         self.links: dict[_Link, None] = {}
+        self.login_for: Callable[[Address], Login | None] = lambda _: None
+        self._quiet_until_ms = 0
 
     def channel(self, address: Address, on_lost: Callable[[], object] | None = None) -> "Channel":
         """`on_lost` is called when the other end, or the network, ends an open connection."""
         return Channel(self, address, on_lost)
+
+    def complain(self, address: Address, cause: object) -> None:
+        """Callers retry in silence, which would hide a wrong password or certificate."""
+        now_ms = self.ports.clock.monotonic_ms()
+        if now_ms >= self._quiet_until_ms:
+            self._quiet_until_ms = now_ms + _COMPLAINT_INTERVAL_MS
+            logger.warning("Cannot authenticate with the node at %s: %s", address, cause)
 
     def close(self) -> None:
         for link in list(self.links):
@@ -103,32 +121,37 @@ class _Link(asyncio.Protocol):
         self._unsent: list[bytes] = []
         self._sent: deque[_Sent] = deque()
         self._correlation_id = 0
+        self._login = dialer.login_for(address)  # until it has been accepted
         dialer.links[self] = None
         self._connecting = dialer.tasks.spawn(self._connect())
 
     def send(self, request: Request[Any], version: int) -> "asyncio.Future[Any]":
         if len(self._sent) >= _MAX_IN_FLIGHT:
             raise Unreachable(f"{_MAX_IN_FLIGHT} requests already wait for {self._address}")
+        frame, sent = self._prepare(request, version)
+        self._sent.append(sent)
+        if self._transport is None or self._login is not None:
+            self._unsent.append(frame)
+        elif not self._transport.is_closing():
+            self._transport.write(frame)
+        return sent.answer
+
+    def _prepare(self, request: Request[Any], version: int) -> tuple[bytes, _Sent]:
         self._correlation_id = (self._correlation_id + 1) & 0x7FFFFFFF
         frame = framing.encode_request(
             request, version, self._correlation_id, self._dialer.client_id
         )
         answer = self._loop.create_future()
-        self._sent.append(_Sent(self._correlation_id, request.response_type(), version, answer))
-        if self._transport is None:
-            self._unsent.append(frame)
-        elif not self._transport.is_closing():
-            self._transport.write(frame)
-        return answer
+        return frame, _Sent(self._correlation_id, request.response_type(), version, answer)
 
     def drop(self, failure: Unreachable) -> None:
         if self.failure is not None:
             return
         self.failure = failure
         del self._dialer.links[self]
-        if self._transport is None:
+        if self._transport is None or self._login is not None:
             self._connecting.cancel()
-        else:
+        if self._transport is not None:
             self._transport.abort()
         for sent in self._sent:
             if not sent.answer.done():
@@ -138,19 +161,44 @@ class _Link(asyncio.Protocol):
 
     async def _connect(self) -> None:
         try:
-            await self._dialer.ports.network.connect(self._address, self)
+            if self._login is None:
+                await self._dialer.ports.network.connect(self._address, self)
+            else:
+                await self._log_in(self._login)
+        except Unreachable:
+            pass  # dropped while it logged in
+        except BrokerError as error:
+            self._dialer.complain(self._address, error)
+            self.drop(Unreachable(f"{self._address} did not let this node in: {error}"))
         except ConnectionRefusedError:
             self.drop(Refused(f"nothing listens at {self._address}"))
         except (OSError, UnicodeError) as error:
             self.drop(Unreachable(f"cannot connect to {self._address}: {error}"))
 
+    async def _log_in(self, login: "Login") -> None:
+        ports = self._dialer.ports
+        await ports.network.connect(self._address, self, login.tls)
+        conversation, response = login.converse(), None
+        while request := await ports.workers.run(partial(conversation.next, response)):
+            frame, sent = self._prepare(request, request.MAX_VERSION)
+            self._sent.appendleft(sent)
+            self._write([frame])
+            response = await sent.answer
+        self._login = None
+        self._write(self._unsent)
+        self._unsent = []
+
+    def _write(self, frames: list[bytes]) -> None:
+        if self._transport is not None and not self._transport.is_closing():
+            self._transport.writelines(frames)
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         if self.failure is not None:
             self._transport.abort()
-            return
-        self._transport.writelines(self._unsent)
-        self._unsent = []
+        elif self._login is None:
+            self._write(self._unsent)
+            self._unsent = []
 
     def data_received(self, data: bytes) -> None:
         frames = self._reader.frames
@@ -172,6 +220,8 @@ class _Link(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self.failure is None:
+            if isinstance(exc, SSLError):
+                self._dialer.complain(self._address, exc)
             self.drop(Unreachable(f"{self._address} closed the connection"))
             if self._on_lost is not None:
                 self._dialer.tasks.soon(self._on_lost)

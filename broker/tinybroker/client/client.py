@@ -16,12 +16,18 @@ Headers = Mapping[str, bytes | None] | Iterable[tuple[str, bytes | None]]
 _MAX_INT64 = 2**63 - 1
 
 
-def connect(bootstrap_servers: str, *, timeout: float = DEFAULT_TIMEOUT) -> "Client":
+def connect(
+    bootstrap_servers: str,
+    *,
+    timeout: float = DEFAULT_TIMEOUT,
+    security: Mapping[str, object] | None = None,
+) -> "Client":
     """Connect to tinybroker or Apache Kafka at "host:port[,host:port...]".
 
-    Each call retries through fail-overs for up to `timeout` seconds.
+    Each call retries through fail-overs for up to `timeout` seconds. `security` takes the Java
+    client's settings for TLS and SASL.
     """
-    session = Session(bootstrap_servers, timeout=timeout)
+    session = Session(bootstrap_servers, timeout=timeout, security=security)
     try:
         session.retry(f"connect to {bootstrap_servers}", lambda: session.metadata([]))
     except BaseException:

@@ -1,7 +1,7 @@
 """One blocking connection to one broker."""
 
 import socket
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tinybroker.client.errors import ArgumentError, BrokerError, check
 from tinybroker.config.address import Address
@@ -9,6 +9,9 @@ from tinybroker_protocol import framing
 from tinybroker_protocol.codec import DecodeError, EncodeError, Message, Request
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.api_versions_request import ApiVersionsRequest
+
+if TYPE_CHECKING:
+    from tinybroker.client.login import Login
 
 ResponseT = TypeVar("ResponseT", bound=Message)
 
@@ -28,19 +31,27 @@ def open_socket(address: Address, timeout: float) -> socket.socket:
 class Connection:
     """Failures are `OSError`s, after which the connection must be closed."""
 
-    def __init__(self, address: Address, client_id: str, timeout: float) -> None:
+    def __init__(
+        self, address: Address, client_id: str, timeout: float, login: "Login | None" = None
+    ) -> None:
         self._address = address
         self._client_id = client_id
         self._correlation_id = 0
         self._socket = open_socket(address, timeout)
         try:
+            if login is not None and login.tls is not None:
+                self._socket = login.tls.wrap_socket(self._socket, server_hostname=address.host)
             # Every broker answers version 0, which says all that is needed.
             offer = self._exchange(ApiVersionsRequest(), 0)
             check(offer.error_code, f"ask {address} for its versions")
+            self._versions = {a.api_key: (a.min_version, a.max_version) for a in offer.api_keys}
+            if login is not None:
+                conversation, response = login.converse(), None
+                while request := conversation.next(response):
+                    response = self.call(request, timeout)
         except BaseException:
             self.close()
             raise
-        self._versions = {api.api_key: (api.min_version, api.max_version) for api in offer.api_keys}
 
     def close(self) -> None:
         self._socket.close()
@@ -89,6 +100,8 @@ class Connection:
         while rest:
             count = self._socket.recv_into(rest)
             if count == 0:
-                raise ConnectionError("it closed the connection")
+                fresh = self._correlation_id <= 2
+                hint = " at once, as if it expects TLS or SASL" if fresh else ""
+                raise ConnectionError(f"it closed the connection{hint}")
             rest = rest[count:]
         return buffer

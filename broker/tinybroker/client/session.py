@@ -1,9 +1,10 @@
 """Blocking calls to a cluster: connections, routing, and retries through fail-overs."""
 
+import re
 import threading
 import time
-from collections.abc import Callable
-from typing import Self, TypeVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from tinybroker.client.connection import Connection, ResponseT
 from tinybroker.client.errors import ArgumentError, BrokerError, TimedOutError, check
@@ -12,6 +13,9 @@ from tinybroker_protocol.codec import Request
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.metadata_request import MetadataRequest, MetadataRequestTopic
 from tinybroker_protocol.messages.metadata_response import MetadataResponse, MetadataResponseTopic
+
+if TYPE_CHECKING:
+    from tinybroker.client.login import Login
 
 T = TypeVar("T")
 
@@ -57,12 +61,21 @@ class UnknownTopicError(BrokerError):
 
 
 def parse_addresses(text: str) -> list[Address]:
-    """Read `HOST:PORT[,HOST:PORT...]`, where each may start with `PLAINTEXT://`."""
+    """Read `HOST:PORT[,HOST:PORT...]`, where each may start with a listener's name and `://`."""
     try:
-        return [
-            Address.parse(each.strip().removeprefix("PLAINTEXT://")) for each in text.split(",")
-        ]
+        return [Address.parse(re.sub(r"^[A-Z_]+://", "", each.strip())) for each in text.split(",")]
     except ValueError as error:
+        raise ArgumentError(str(error)) from None
+
+
+def _login_of(security: Mapping[str, object]) -> "Login":
+    from tinybroker.client.login import Login
+    from tinybroker.config.client import ClientConfig
+    from tinybroker.config.setting import ConfigError
+
+    try:
+        return Login.of(ClientConfig.parse(security))
+    except ConfigError as error:
         raise ArgumentError(str(error)) from None
 
 
@@ -70,7 +83,12 @@ class Session:
     """Threads may share one; their attempts take turns."""
 
     def __init__(
-        self, bootstrap: str, *, timeout: float = DEFAULT_TIMEOUT, client_id: str = "tinybroker"
+        self,
+        bootstrap: str,
+        *,
+        timeout: float = DEFAULT_TIMEOUT,
+        client_id: str = "tinybroker",
+        security: Mapping[str, object] | None = None,
     ) -> None:
         if not timeout > 0:
             raise ArgumentError(f"timeout must be above 0 seconds, not {timeout!r}")
@@ -78,6 +96,8 @@ class Session:
         self.brokers: dict[int, Address] = {}
         self._bootstrap = parse_addresses(bootstrap)
         self._client_id = client_id
+        self.security = dict(security or {})
+        self._login = _login_of(self.security) if security else None
         self._connections: dict[Address, Connection] = {}
         self._failed: dict[Address, float] = {}  # when each last failed; the oldest is tried first
         self._topics: dict[str, MetadataResponseTopic] = {}
@@ -238,6 +258,6 @@ class Session:
     def _connection(self, address: Address) -> Connection:
         """Taken out of the pool, to which only a call that ends well returns it."""
         pooled = self._connections.pop(address, None)
-        connection = pooled or Connection(address, self._client_id, self._patience)
+        connection = pooled or Connection(address, self._client_id, self._patience, self._login)
         self._reached = True
         return connection

@@ -22,6 +22,15 @@ _ORDERED = (
     ("replica.fetch.wait.max.ms", "replica.socket.timeout.ms"),
 )
 
+# A node's longest turn, in which it answers nobody, grows with the cluster's partitions.
+_STRETCHED = (
+    "broker.session.timeout.ms",
+    "controller.quorum.election.timeout.ms",
+    "controller.quorum.fetch.timeout.ms",
+    "controller.quorum.request.timeout.ms",
+)
+_PARTITIONS_PER_STRETCH = 2500
+
 
 class BrokerConfig(
     rows.NodeSettings,
@@ -47,6 +56,15 @@ class BrokerConfig(
 
     def with_overrides(self, overrides: Mapping[str, object]) -> "BrokerConfig":
         return self._build({**self.given, **overrides}) if overrides else self
+
+    def for_partitions(self, count: int) -> "BrokerConfig":
+        """With the default time-outs that suit a cluster of so many partitions."""
+        factor = max(1, -(-count // _PARTITIONS_PER_STRETCH))
+        rows = [self.SETTINGS[name] for name in _STRETCHED if not self.is_set(name)]
+        changes = {row.attribute: factor * row.default for row in rows}
+        if changes.items() <= vars(self).items():
+            return self
+        return self._of(vars(self) | changes, self.given)
 
     def check_dynamic(self) -> None:
         """Kept out of `with_overrides`: what one node has accepted must load on all others."""

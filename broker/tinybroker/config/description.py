@@ -71,7 +71,11 @@ def describe_broker(
             yield _synonym(name, row, config, layers)
     for name, text in config.given.items():
         if name not in config.SETTINGS:
-            yield Entry(name, text, _given(name, layers))
+            prefixed, origins = config.row_of(name), _given(name, layers)
+            if prefixed is None:
+                yield Entry(name, text, origins)
+            else:
+                yield _entry(name, prefixed, text, origins, read_only=True)
 
 
 def describe_layer(source: Source, given: Mapping[str, str]) -> Iterator[Entry]:

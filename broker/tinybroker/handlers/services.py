@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tinybroker.ports.tasks import Tasks
     from tinybroker.quorum.runtime import Quorum
     from tinybroker.replication.replicas import Replicas
+    from tinybroker.security.security import Security
     from tinybroker.storage.store import LogStore
     from tinybroker.transactions.coordinator import TransactionCoordinator
     from tinybroker.transactions.producer_ids import ProducerIds
@@ -34,6 +35,7 @@ class Services:
     store: "LogStore"
     inflation: "Inflation"
     membership: "Membership"
+    security: "Security | None" = None
 
     # From Stage.WIRED
     node_id: int = -1

@@ -55,6 +55,9 @@ APIS = (
     Api.private(1023, "cluster_status"),
     Api.private(1024, "remove_node"),
     Api(ApiKey.DESCRIBE_QUORUM, 0, 2, early=True),
+    # Security
+    Api(ApiKey.SASL_HANDSHAKE, 0, 1, stage=Stage.BOUND),
+    Api(ApiKey.SASL_AUTHENTICATE, 0, 2, stage=Stage.BOUND),
     # Between nodes
     Api.private(1020, "forward", concurrent=True),
     Api.private(1021, "node_heartbeat"),

@@ -9,7 +9,14 @@ class Delta:
     The dictionaries are ordered sets, and name only what still exists.
     """
 
-    __slots__ = ("broker_configs", "brokers", "partitions", "removed_topics", "topic_configs")
+    __slots__ = (
+        "acls",
+        "broker_configs",
+        "brokers",
+        "partitions",
+        "removed_topics",
+        "topic_configs",
+    )
 
     def __init__(self) -> None:
         self.partitions: dict[PartitionKey, None] = {}
@@ -17,12 +24,14 @@ class Delta:
         self.topic_configs: dict[bytes, None] = {}
         self.brokers = False
         self.broker_configs = False
+        self.acls = False
 
     @classmethod
     def between(cls, old: Image, new: Image) -> "Delta":
         delta = cls()
         delta.brokers = (old.brokers, old.leaving) != (new.brokers, new.leaving)
         delta.broker_configs = old.broker_configs != new.broker_configs
+        delta.acls = old.acls != new.acls
         delta.removed_topics = [t for t in old.topics.values() if t.id not in new.topics_by_id]
         for topic in new.topics.values():
             before = old.topics_by_id.get(topic.id)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tinybroker.config.address import Address
+from tinybroker.metadata.access import Acl, Credential
 
 NO_LEADER = -1
 CLUSTER_DEFAULT = ""
@@ -96,8 +97,11 @@ class Image:
         self.leaving: dict[int, None] = {}
         self.topics: dict[str, Topic] = {}
         self.topics_by_id: dict[bytes, Topic] = {}
+        self.lookalikes: dict[str, tuple[str, ...]] = {}  # topics' names, by their collision key
         self.broker_configs: dict[str, dict[str, str]] = {}
         self.group_configs: dict[str, dict[str, str]] = {}
+        self.acls: dict[Acl, None] = {}
+        self.credentials: dict[str, dict[int, Credential]] = {}  # by user and mechanism
         self.next_producer_id = 0
         self.first_epochs: dict[str, int] = {}  # by the name of a deleted topic, oldest first
         self.first_epoch_of_any = 0  # covers the names that no longer fit in `first_epochs`
@@ -136,8 +140,11 @@ class Image:
         twin.leaving = dict(self.leaving)
         twin.topics = {name: topic.copy() for name, topic in self.topics.items()}
         twin.topics_by_id = {topic.id: topic for topic in twin.topics.values()}
+        twin.lookalikes = dict(self.lookalikes)
         twin.broker_configs = {name: dict(each) for name, each in self.broker_configs.items()}
         twin.group_configs = {name: dict(each) for name, each in self.group_configs.items()}
+        twin.acls = dict(self.acls)
+        twin.credentials = {name: dict(each) for name, each in self.credentials.items()}
         twin.next_producer_id = self.next_producer_id
         twin.first_epochs = dict(self.first_epochs)
         twin.first_epoch_of_any = self.first_epoch_of_any

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import assert_never
 
+from tinybroker.config.topic_names import collision_key
 from tinybroker.metadata import records
+from tinybroker.metadata.access import Acl, Credential
 from tinybroker.metadata.delta import Delta
 from tinybroker.metadata.image import Image, Topic
 
@@ -15,12 +17,14 @@ def replay(image: Image, batch: Iterable[records.Record], delta: Delta) -> None:
     """Apply records to `image`, and note in `delta` what they changed."""
     for record in batch:
         match record:
-            case records.PartitionRecord():
+            case records.PartitionChange():
                 _set_partition(image, record, delta)
             case records.TopicRecord():
                 topic = Topic(record.name, record.topic_id, record.grows_to)
                 assert topic.name not in image.topics
                 image.topics[topic.name] = image.topics_by_id[topic.id] = topic
+                key = collision_key(topic.name)
+                image.lookalikes[key] = (*image.lookalikes.get(key, ()), topic.name)
             case records.RemoveTopicRecord():
                 _remove_topic(image, image.topics_by_id[record.topic_id], delta)
             case records.ConfigRecord():
@@ -38,24 +42,31 @@ def replay(image: Image, batch: Iterable[records.Record], delta: Delta) -> None:
                 image.next_producer_id = record.next_producer_id
             case records.FirstEpochRecord():
                 _set_first_epoch(image, record.name, record.leader_epoch)
+            case records.AclRecord():
+                _set_acl(image, record, delta)
+            case records.CredentialRecord():
+                _set_credential(image, record)
             case _:
                 assert_never(record)
 
 
-def _set_partition(image: Image, record: records.PartitionRecord, delta: Delta) -> None:
-    partitions = image.topics_by_id[record.topic_id].partitions
-    state = records.state_of(record)
-    if record.index == len(partitions):
+def _set_partition(image: Image, record: records.PartitionChange, delta: Delta) -> None:
+    topic_id, index, state = record
+    partitions = image.topics_by_id[topic_id].partitions
+    if index == len(partitions):
         partitions.append(state)
     else:
-        image.preferred_counts[partitions[record.index].replicas[0]] -= 1
-        partitions[record.index] = state
+        image.preferred_counts[partitions[index].replicas[0]] -= 1
+        partitions[index] = state
     image.preferred_counts[state.replicas[0]] += 1
-    delta.partitions[record.topic_id, record.index] = None
+    delta.partitions[topic_id, index] = None
 
 
 def _remove_topic(image: Image, topic: Topic, delta: Delta) -> None:
     del image.topics[topic.name], image.topics_by_id[topic.id]
+    key = collision_key(topic.name)
+    if others := tuple(name for name in image.lookalikes.pop(key) if name != topic.name):
+        image.lookalikes[key] = others
     for index, state in enumerate(topic.partitions):
         image.preferred_counts[state.replicas[0]] -= 1
         delta.partitions.pop((topic.id, index), None)
@@ -72,6 +83,25 @@ def _set_first_epoch(image: Image, name: str, epoch: int) -> None:
     image.first_epochs[name] = epoch
     if len(image.first_epochs) > REMEMBERED_TOPIC_NAMES:
         _set_first_epoch(image, "", image.first_epochs.pop(next(iter(image.first_epochs))))
+
+
+def _set_acl(image: Image, record: records.AclRecord, delta: Delta) -> None:
+    acl = Acl._make(getattr(record, field) for field in Acl._fields)
+    if record.removed:
+        del image.acls[acl]
+    else:
+        image.acls[acl] = None
+    delta.acls = True
+
+
+def _set_credential(image: Image, record: records.CredentialRecord) -> None:
+    held = image.credentials.setdefault(record.name, {})
+    if record.iterations:
+        held[record.mechanism] = Credential._make(getattr(record, f) for f in Credential._fields)
+    else:
+        del held[record.mechanism]
+    if not held:
+        del image.credentials[record.name]
 
 
 def _set_leaving(image: Image, record: records.LeavingRecord, delta: Delta) -> None:

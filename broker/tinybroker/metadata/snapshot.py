@@ -18,6 +18,10 @@ def snapshot(image: Image) -> Iterator[records.Record]:
         yield from config_records(records.BROKER_RESOURCE, name, settings)
     for name, settings in image.group_configs.items():
         yield from config_records(records.GROUP_RESOURCE, name, settings)
+    yield from map(records.acl_record, image.acls)
+    for name, held in image.credentials.items():
+        for mechanism, credential in held.items():
+            yield records.credential_record(name, mechanism, credential)
     for topic in image.topics.values():
         yield records.TopicRecord(name=topic.name, topic_id=topic.id, grows_to=topic.grows_to)
         yield from config_records(records.TOPIC_RESOURCE, topic.name, topic.config)

@@ -83,6 +83,7 @@ class MetadataView:
         if delta.broker_configs:
             self._broker_config = config_in_force(self.static_config, self.image, self.node_id)
             self._topic_configs.clear()
+        self._broker_config = self._broker_config.for_partitions(self.image.partition_count)
         for topic_id in (*delta.topic_configs, *(topic.id for topic in delta.removed_topics)):
             self._topic_configs.pop(topic_id, None)
         for callback in self._subscribers:

@@ -53,6 +53,7 @@ class Incarnation:
         rejoin: Callable[[list[Address]], None],
     ) -> None:
         services = self.services
+        wiring.secure(services)
         services.store.open()
         self._membership = services.membership = Membership(
             lambda: services.config(),
@@ -82,6 +83,8 @@ class Incarnation:
             self._lifecycle = Lifecycle(services, address=address, endpoints=endpoints)
             await self._lifecycle.start()
         await services.membership.settled()
+        if services.security is not None:
+            services.security.caught_up.set()
         self._ready = True
         self.dispatcher.reach(Stage.READY)
 

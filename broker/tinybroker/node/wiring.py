@@ -16,6 +16,16 @@ from tinybroker.transactions.coordinator import TransactionCoordinator
 from tinybroker.transactions.producer_ids import ProducerIds
 
 
+def secure(services: Services) -> None:
+    config = services.config()
+    config.log_open_listeners()
+    if config.secured:
+        from tinybroker.security.security import Security
+
+        services.security = Security(config, services.ports, lambda: services.metadata.image)
+        services.dialer.login_for = services.security.login_for
+
+
 def wire(services: Services, node_id: int, cluster_id: str) -> None:
     ports, tasks, dialer = services.ports, services.tasks, services.dialer
     services.node_id, services.cluster_id = node_id, cluster_id

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from ssl import SSLContext
 from typing import Protocol
 
 from tinybroker.config.address import Address
@@ -20,11 +21,17 @@ class Network(Protocol):
 
     Of a transport, nodes use `write`, `writelines`, `close`, `abort`, `is_closing`,
     `pause_reading`, `resume_reading`, and `get_extra_info` for "peername" and "sockname".
+    `tls` is passed only for connections that use it, and their transports are `TlsStream`s.
     """
 
     async def listen(
-        self, address: Address, accept: Callable[[], asyncio.Protocol]
+        self,
+        address: Address,
+        accept: Callable[[], asyncio.Protocol],
+        tls: SSLContext | None = None,
     ) -> Listener: ...
 
-    async def connect(self, address: Address, protocol: asyncio.Protocol) -> None:
+    async def connect(
+        self, address: Address, protocol: asyncio.Protocol, tls: SSLContext | None = None
+    ) -> None:
         """Return once `protocol.connection_made` has been called."""

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import socket
 from collections.abc import Callable
+from ssl import SSLContext
 
 from tinybroker.config.address import Address
 
@@ -24,14 +25,29 @@ class OsListener:
 
 
 class OsNetwork:
-    async def listen(self, address: Address, accept: Callable[[], asyncio.Protocol]) -> OsListener:
+    async def listen(
+        self,
+        address: Address,
+        accept: Callable[[], asyncio.Protocol],
+        tls: SSLContext | None = None,
+    ) -> OsListener:
+        if tls is not None:
+            from tinybroker.ports.tls import TlsStream
+
+            return await self.listen(address, lambda: TlsStream(tls, accept()))
         loop = asyncio.get_running_loop()
         sockets = _bind_all(address)
         port = sockets[0].getsockname()[1]
         servers = [await loop.create_server(accept, sock=s, backlog=_BACKLOG) for s in sockets]
         return OsListener(port, servers)
 
-    async def connect(self, address: Address, protocol: asyncio.Protocol) -> None:
+    async def connect(
+        self, address: Address, protocol: asyncio.Protocol, tls: SSLContext | None = None
+    ) -> None:
+        if tls is not None:
+            from tinybroker.ports.tls import TlsStream
+
+            protocol = TlsStream(tls, protocol, address.host)
         # With one address to try, a refusal is reported as such and needs no resolver thread.
         host = "127.0.0.1" if address.host == "localhost" else address.host
         await asyncio.get_running_loop().create_connection(lambda: protocol, host, address.port)

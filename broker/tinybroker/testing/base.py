@@ -116,7 +116,7 @@ class ClusterBase:
         self._processes = processes
         self._data_dir = None if data_dir is None else os.path.abspath(data_dir)
         self._config = layout.shared_config(broker_config or {}, "Cluster")
-        if self._config.given.get("authorizer.class.name") and not (tls or users):
+        if self._config.authorizer_class_name and not (tls or users):
             raise ArgumentError("ACLs need clients with names: give the Cluster users or tls=True")
         self._run: _Run | None = None
 

@@ -11,6 +11,7 @@ from tinybroker.config.broker import BrokerConfig
 from tinybroker.config.jaas import write_jaas
 from tinybroker.config.setting import ConfigError
 from tinybroker.errors import StartupError
+from tinybroker.testing.member import LOOPBACK
 
 if TYPE_CHECKING:
     from tinybroker.testing.certificates import Authority
@@ -110,7 +111,7 @@ class Protection:
         return Authority(self._directory)
 
     def _node_settings(self, config: BrokerConfig) -> dict[str, str]:
-        settings = {"inter.broker.listener.name": self.protocol}
+        settings = {"listeners": f"{self.protocol}://{LOOPBACK}:0"}  # each node has its own port
         principal = NODE_USER
         if self._authority is not None:
             settings["ssl.keystore.location"] = self._authority.issue(NODE_USER, for_node=True)

@@ -186,7 +186,7 @@ class Supervisor:
         settings = {
             **self._config.given,
             "node.id": member.id,
-            "listeners": f"PLAINTEXT://{address}",
+            "listeners": f"{self._config.inter_broker_listener}://{address}",
             "log.dirs": Path(member.directory),
         }
         join = [] if founds else [each.address for each in self.members if each is not member]

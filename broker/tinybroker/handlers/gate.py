@@ -1,0 +1,168 @@
+"""Stands before a connection until its client is known, and then only passes bytes on."""
+
+import asyncio
+import ssl
+from typing import Protocol, cast
+
+from tinybroker.handlers.call import Call, Peer
+from tinybroker.handlers.dispatch import Dispatcher, UnsupportedRequest
+from tinybroker.handlers.table import BY_KEY
+from tinybroker.security.listener import ListenerPolicy
+from tinybroker.security.session import Session
+from tinybroker_protocol import framing
+from tinybroker_protocol.api_keys import ApiKey
+from tinybroker_protocol.codec import DecodeError, Message
+from tinybroker_protocol.errors import ErrorCode, KafkaError
+from tinybroker_protocol.framing import REQUEST_HEAD, SIZE
+
+PATIENCE_MS = 30_000
+MAX_REQUESTS = 8
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "HTTP_REQUEST", "UNKNOWN_PROTOCOL", "PACKET_LENGTH_TOO_LONG")
+
+
+class Guarded(Peer, Protocol):
+    def reject(self, cause: str, reason: str) -> None: ...
+    def connection_made(self, transport: asyncio.BaseTransport) -> None: ...
+    def data_received(self, data: bytes) -> None: ...
+    def pause_writing(self) -> None: ...
+    def resume_writing(self) -> None: ...
+    def connection_lost(self, exc: Exception | None) -> None: ...
+
+
+class Gate(asyncio.Protocol):
+    """A stranger gets a few small requests, one at a time, and a limited time for them."""
+
+    def __init__(self, connection: Guarded, policy: ListenerPolicy, dispatcher: Dispatcher) -> None:
+        self._connection = connection
+        self._dispatcher = dispatcher
+        self._services = services = dispatcher.services
+        self._session = connection.session = Session(policy, services.ports.clock)
+        self._open = False
+        self._buffer = bytearray()
+        self._requests = 0
+        self._serving: asyncio.Task[None] | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._deadline = self._services.tasks.later(
+            PATIENCE_MS, lambda: self._refuse(f"it did not authenticate in {PATIENCE_MS} ms")
+        )
+        self._connection.connection_made(transport)
+        self._session.host = self._connection.client_host
+
+    def data_received(self, data: bytes) -> None:
+        if self._open:
+            self._connection.data_received(data)
+        elif self._connection.closed:
+            return
+        elif self._session.policy.mechanisms:
+            self._buffer += data
+            self._proceed()
+        elif name := self._session.policy.rules.principal(
+            self._transport.get_extra_info("certificate")
+        ):
+            self._session.principal = name
+            self._admit(data)
+        else:
+            self._refuse("no rule of ssl.principal.mapping.rules matches its certificate")
+
+    def pause_writing(self) -> None:
+        self._connection.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._connection.resume_writing()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._deadline.cancel()
+        if self._serving is not None:
+            self._serving.cancel()
+        if isinstance(exc, ssl.SSLError):
+            plain = "it speaks plain text, and this listener expects TLS"
+            self._connection.reject("TLS", plain if exc.reason in _NOT_TLS else str(exc))
+        self._connection.connection_lost(exc)
+
+    def _proceed(self) -> None:
+        buffer, limit = self._buffer, self._session.policy.max_request_bytes
+        if self._serving is not None:
+            if len(buffer) > SIZE.size + limit:
+                self._refuse(f"it sent over {limit} bytes ahead of its authentication")
+            return
+        if len(buffer) < SIZE.size:
+            return
+        (size,) = SIZE.unpack_from(buffer)
+        if buffer.startswith(b"\x16\x03"):
+            self._refuse("it speaks TLS, and this listener does not")
+        elif not 0 <= size <= limit:
+            self._refuse(f"{size} bytes before authentication (sasl.server.max.receive.size)")
+        elif self._requests == MAX_REQUESTS:
+            self._refuse(f"it did not authenticate in {MAX_REQUESTS} requests")
+        elif len(buffer) >= SIZE.size + size:
+            frame = bytes(buffer[SIZE.size : SIZE.size + size])
+            del buffer[: SIZE.size + size]
+            self._requests += 1
+            self._serving = self._services.tasks.spawn(self._serve(frame))
+
+    async def _serve(self, frame: bytes) -> None:
+        session = self._session
+        try:
+            if session.bare_tokens:
+                token = await session.answer(frame)
+                answer = SIZE.pack(len(token)) + token
+            else:
+                answer = await self._answer(frame)
+        except (UnsupportedRequest, KafkaError) as error:
+            self._refuse(str(error))
+            return
+        except DecodeError:  # whose message may quote a password
+            self._refuse("a request is malformed")
+            return
+        self._serving = None
+        if self._connection.closed or self._transport.is_closing():
+            return
+        self._transport.write(answer)
+        if session.failure:
+            self._refuse(session.failure)
+        elif session.principal:
+            self._admit(bytes(self._buffer))
+        else:
+            self._proceed()
+
+    async def _answer(self, frame: bytes) -> bytes:
+        if len(frame) < REQUEST_HEAD.size:
+            raise DecodeError("no room for a header")
+        key, version, correlation_id = REQUEST_HEAD.unpack_from(frame)
+        session = self._session
+        expected = [ApiKey.API_VERSIONS, ApiKey.SASL_HANDSHAKE]
+        if key not in ([ApiKey.SASL_AUTHENTICATE] if session.has_mechanism else expected):
+            title = BY_KEY[key].title if key in BY_KEY else f"API key {key}"
+            cause = f"it sent {title} before SASL authentication"
+            if not session.has_mechanism:
+                raise UnsupportedRequest(cause)
+            session.failure = cause
+            return self._out_of_turn(frame)
+        call = Call(self._services, self._connection, version, False)
+        answer = self._dispatcher.dispatch(self._dispatcher.route(key), call, memoryview(frame))
+        response = answer if answer is None or isinstance(answer, Message) else await answer
+        if response is None:
+            return b""
+        return framing.encode_response(response, call.version, correlation_id)
+
+    def _out_of_turn(self, frame: bytes) -> bytes:
+        """Between the handshake and its end, Kafka answers other requests before it hangs up."""
+        key, version, correlation_id = REQUEST_HEAD.unpack_from(frame)
+        route = self._dispatcher.route(key)
+        if not route.api.min_version <= version <= route.api.max_version:
+            return b""
+        _, request = framing.decode_request(route.request_type, memoryview(frame), version)
+        response = route.refuse(request, version, KafkaError(ErrorCode.ILLEGAL_SASL_STATE))
+        return framing.encode_response(response, version, correlation_id) if response else b""
+
+    def _admit(self, data: bytes) -> None:
+        self._open = True
+        self._deadline.cancel()
+        self._buffer.clear()
+        if data:
+            self._connection.data_received(data)
+
+    def _refuse(self, reason: str) -> None:
+        self._connection.reject("authentication", reason)

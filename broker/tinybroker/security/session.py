@@ -1,0 +1,46 @@
+"""One connection's way from a stranger to a principal."""
+
+from tinybroker.ports.clock import Clock
+from tinybroker.security import mechanisms
+from tinybroker.security.listener import ListenerPolicy
+from tinybroker_protocol.errors import ErrorCode, KafkaError
+
+
+class Session:
+    def __init__(self, policy: ListenerPolicy, clock: Clock) -> None:
+        self.policy = policy
+        self.host = ""
+        self.principal = ""  # until it is known
+        self.failure = ""  # once set, the connection ends after the answer that says so
+        self.bare_tokens = (
+            False  # after SaslHandshake v0, tokens come without a request around them
+        )
+        self._clock = clock
+        self._mechanism: mechanisms.Mechanism | None = None
+
+    @property
+    def has_mechanism(self) -> bool:
+        return self._mechanism is not None
+
+    def choose(self, mechanism: str, *, bare_tokens: bool) -> None:
+        """Raises `KafkaError`."""
+        if self.principal or self.has_mechanism:
+            raise KafkaError(ErrorCode.ILLEGAL_SASL_STATE)
+        if mechanism not in self.policy.mechanisms:
+            self.failure = f"the listener does not offer {mechanism[:40]!r}"
+            raise KafkaError(ErrorCode.UNSUPPORTED_SASL_MECHANISM)
+        self._mechanism = mechanisms.begin(mechanism, self.policy.mechanisms[mechanism])
+        self.bare_tokens = bare_tokens
+
+    async def answer(self, token: bytes) -> bytes:
+        """Raises `KafkaError`."""
+        assert self._mechanism is not None and not self.principal
+        try:
+            answer = await self._mechanism.answer(token)
+        except mechanisms.Rejected as rejection:
+            self.failure = str(rejection)
+            await self._clock.sleep(self.policy.failure_delay_ms)
+            raise KafkaError(ErrorCode.SASL_AUTHENTICATION_FAILED, str(rejection)) from None
+        if self._mechanism.user is not None:
+            self.principal = f"User:{self._mechanism.user}"
+        return answer

@@ -1,0 +1,81 @@
+"""The users that a listener knows: those of its JAAS setting, and those in the metadata log."""
+
+import asyncio
+import hmac
+import secrets
+from collections.abc import Awaitable, Callable, Container, Mapping
+
+from tinybroker.client import scram
+from tinybroker.client.scram import Scram
+from tinybroker.metadata.access import Credential
+from tinybroker.metadata.image import Image
+from tinybroker.ports.workers import Workers
+
+_SALT_BYTES = 24
+
+
+def credential_of(method: Scram, salted: bytes, salt: bytes, iterations: int) -> Credential:
+    return Credential(salt, iterations, method.stored_key(salted), method.server_key(salted))
+
+
+class Hasher:
+    """Hashes on one worker at a time, so that a flood of logins leaves the rest to the disks."""
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self._turn = asyncio.Lock()
+
+    async def derive(
+        self, method: Scram, password: str, salt: bytes, iterations: int
+    ) -> Credential:
+        async with self._turn:
+            salted = await self._workers.run(lambda: method.salt(password, salt, iterations))
+        return credential_of(method, salted, salt, iterations)
+
+
+class Users:
+    """For one mechanism of one listener. Each prefers the source that it has in Kafka.
+
+    The `early` users of the JAAS setting wait for no metadata: nodes meet before there is any.
+    """
+
+    def __init__(
+        self,
+        passwords: Mapping[str, str],
+        early: Container[str],
+        image: Callable[[], Awaitable[Image]],
+        hasher: Hasher,
+    ) -> None:
+        self._passwords = passwords
+        self._early = early
+        self._image = image
+        self._hasher = hasher
+        self._derived: dict[str, Credential] = {}
+        # Not from the node's seeded generator, whose output clients see in ids.
+        self._secret = secrets.token_bytes(32)
+
+    async def has_password(self, name: str, password: str) -> bool:
+        if name in self._passwords:
+            expected = self._passwords[name]
+            return hmac.compare_digest(scram.to_bytes(expected), scram.to_bytes(password))
+        stored = (await self._image()).credentials.get(name, {})
+        method = scram.BY_NUMBER[min(stored, default=1)]
+        known = stored.get(method.number) or self._decoy(name)
+        offered = await self._hasher.derive(method, password, known.salt, known.iterations)
+        return hmac.compare_digest(offered.stored_key, known.stored_key)
+
+    async def credential(self, name: str, method: Scram) -> Credential:
+        """An unknown user gets one that no proof fits, so that the challenge looks the same."""
+        if name not in self._passwords or name not in self._early:
+            stored = (await self._image()).credentials.get(name, {})
+            if method.number in stored or name not in self._passwords:
+                return stored.get(method.number) or self._decoy(name)
+        if name not in self._derived:
+            salt, iterations, *_ = self._decoy(name)
+            password = self._passwords[name]
+            self._derived[name] = await self._hasher.derive(method, password, salt, iterations)
+        return self._derived[name]
+
+    def _decoy(self, name: str) -> Credential:
+        salt = hmac.digest(self._secret, scram.to_bytes(name), "sha256")[:_SALT_BYTES]
+        return Credential(salt, scram.MIN_ITERATIONS, b"", b"")
