@@ -1,0 +1,182 @@
+"""Clients that read: consumers, askers of the latest offset, and a group's committed offset."""
+
+from tests.simulation.client import OFFSETS, RETRIABLE, Client
+from tests.simulation.ledger import entries
+from tinybroker_protocol import records
+from tinybroker_protocol.errors import ErrorCode
+from tinybroker_protocol.messages import list_offsets_request as list_offsets
+from tinybroker_protocol.messages import offset_commit_request as offset_commit
+from tinybroker_protocol.messages.fetch_request import FetchPartition, FetchRequest, FetchTopic
+from tinybroker_protocol.messages.offset_fetch_request import (
+    OffsetFetchRequest,
+    OffsetFetchRequestTopic,
+)
+
+_LATEST, _EARLIEST = -1, -2
+
+
+class Consumer(Client):
+    """`seen` is what it has given its application, and `skipped` what was deleted before that."""
+
+    def __init__(self, world, name, partition, *, committed_only):
+        super().__init__(world, name)
+        self.partition = partition
+        self.committed_only = committed_only
+        self.position = 0
+        self.seen = []
+        self.skipped = []
+
+    async def poll(self, *, wait_ms=0, max_bytes=1 << 20):
+        node = await self.leader(self.partition)
+        topic, index = self.partition
+        position = FetchPartition(
+            partition=index,
+            current_leader_epoch=self.leader_epoch(self.partition),
+            fetch_offset=self.position,
+            partition_max_bytes=max_bytes,
+        )
+        request = FetchRequest(
+            max_wait_ms=wait_ms,
+            min_bytes=1,
+            isolation_level=int(self.committed_only),
+            session_epoch=-1,
+            topics=[FetchTopic(topic=topic, partitions=[position])],
+        )
+        response = await self.call(node, request, 12)
+        answer = response and response.responses[0].partitions[0]
+        if answer and answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
+            await self._skip_to_start(node)
+        elif not answer or answer.error_code:
+            self.expect(answer and answer.error_code, *RETRIABLE)
+            self.forget(self.partition)
+        else:
+            self._take(answer)
+
+    def _take(self, answer):
+        """Drop aborted records as Java's consumer does."""
+        upcoming = sorted(
+            (a.first_offset, a.producer_id) for a in answer.aborted_transactions or ()
+        )
+        aborting = set()
+        for header, batch in records.iter_batches(answer.records):
+            while upcoming and upcoming[0][0] <= header.last_offset:
+                aborting.add(upcoming.pop(0)[1])
+            if header.is_control:
+                marker = records.read_marker(batch)
+                if marker is not None and not marker.committed:
+                    aborting.discard(header.producer_id)
+            elif not (header.is_transactional and header.producer_id in aborting):
+                self.seen += [each for each in entries(batch) if each.offset >= self.position]
+            self.position = header.next_offset
+
+    async def _skip_to_start(self, node):
+        answer = await ask_offset(self, node, self.partition, _EARLIEST)
+        if answer is None:
+            return
+        if answer.offset <= self.position:
+            detail = f"{self.name} has read up to {self.position}, which {node} calls out of range"
+            self.world.fail("lost record", detail)
+        self.skipped.append(range(self.position, answer.offset))
+        self.position = answer.offset
+
+
+async def ask_offset(client, node, partition, timestamp, *, committed_only=False):
+    wanted = list_offsets.ListOffsetsPartition(partition_index=partition[1], timestamp=timestamp)
+    request = list_offsets.ListOffsetsRequest(
+        replica_id=-1,
+        isolation_level=int(committed_only),
+        topics=[list_offsets.ListOffsetsTopic(name=partition[0], partitions=[wanted])],
+    )
+    response = await client.call(node, request)
+    answer = response and response.topics[0].partitions[0]
+    client.expect(answer and answer.error_code, *RETRIABLE)
+    return answer if answer and not answer.error_code else None
+
+
+class EndWatcher(Client):
+    """Asks for "latest", as Spark does before each batch.
+
+    A deposed leader may not know it yet; its answer is told apart by its leader epoch.
+    """
+
+    def __init__(self, world, name):
+        super().__init__(world, name)
+        self._answers = {}
+
+    async def ask(self, node, partition, *, committed_only=False):
+        """Return the offset, or None if the node gave none."""
+        answers = self._answers.setdefault((partition, committed_only), {})
+        earlier = dict(answers)
+        answer = await ask_offset(self, node, partition, _LATEST, committed_only=committed_only)
+        if answer is None:
+            return None
+        epoch, offset = answer.leader_epoch, answer.offset
+        floor = max((end for when, end in earlier.items() if when <= epoch), default=0)
+        if offset < floor:
+            self.world.fail(
+                "latest went back", f"{node} says {offset} of {partition} after {floor}"
+            )
+        answers[epoch] = max(offset, answers.get(epoch, 0))
+        return offset
+
+
+class OffsetKeeper(Client):
+    """Commits rising offsets for the group of its name, and reads them back."""
+
+    def __init__(self, world, name, partition):
+        super().__init__(world, name)
+        self._partition = partition
+        self._count = 0
+        self._acknowledged = -1
+        self._unsettled = set()  # a copy of these may still arrive, or commit, at any time
+
+    async def commit(self):
+        self._count += 1
+        topic, index = self._partition
+        position = offset_commit.OffsetCommitRequestPartition(
+            partition_index=index, committed_offset=self._count
+        )
+        request = offset_commit.OffsetCommitRequest(
+            group_id=self.name,
+            topics=[offset_commit.OffsetCommitRequestTopic(name=topic, partitions=[position])],
+        )
+        unanswered = self.unanswered
+        code, _ = await self.insist(
+            OFFSETS, request, 8, code_of=lambda r: r.topics[0].partitions[0].error_code
+        )
+        self.expect(code)
+        self._acknowledged = self._count
+        if self.unanswered > unanswered:
+            self._unsettled.add(self._count)
+
+    async def check(self):
+        """Like Kafka's, a deposed coordinator may answer from its old state, so none is asked."""
+        world = self.world
+        node = await self.leader(OFFSETS)
+        if self.leader_epoch(OFFSETS) < world.replicas.latest_epochs[OFFSETS]:
+            return self.forget(OFFSETS)
+        if not node or not _knows_epoch(node, self.leader_epoch(OFFSETS)):
+            return None
+        offset = await committed_offset(self, self.name, self._partition, attempts=1)
+        if offset is not None and offset != self._acknowledged and offset not in self._unsettled:
+            world.fail("committed offset", f"{node} has {offset} after {self._acknowledged}")
+        return offset
+
+
+def _knows_epoch(machine, epoch):
+    topic = machine.services and machine.services.metadata.image.topics.get(OFFSETS[0])
+    return topic and topic.partitions[0].leader_epoch >= epoch
+
+
+async def committed_offset(client, group, partition, **retrying):
+    """A group's stable offset, -1 if it has none, or None if the coordinator gave no answer."""
+    topic = OffsetFetchRequestTopic(name=partition[0], partition_indexes=[partition[1]])
+    code, response = await client.insist(
+        OFFSETS,
+        OffsetFetchRequest(group_id=group, topics=[topic], require_stable=True),
+        7,
+        code_of=lambda r: r.error_code or r.topics[0].partitions[0].error_code,
+        **retrying,
+    )
+    client.expect(code, *RETRIABLE)
+    return None if code else response.topics[0].partitions[0].committed_offset
