@@ -11,6 +11,7 @@ from tinybroker.errors import TinybrokerError
 # Each is the attribute `command` of the module of its name, which is imported only when it runs.
 COMMANDS = {
     "serve": "Run a broker, or a local cluster.",
+    "run": "Run a command beside a throwaway cluster.",
     "topics": "List, create, describe, alter and delete topics.",
     "produce": "Append the lines of standard input to a topic.",
     "consume": "Print the records of a topic.",

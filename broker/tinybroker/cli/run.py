@@ -81,7 +81,7 @@ class _Child:
         return status if status >= 0 else _SIGNALLED - status
 
     def end(self) -> None:
-        """Called each second after a crash of the broker, for which the command may wait forever."""
+        """Called each second after the broker crashed, since the command may wait for it."""
         self._rings += 1
         if self._process is not None and self._rings == 1:
             self._process.terminate()
