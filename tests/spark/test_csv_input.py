@@ -117,7 +117,7 @@ def test_a_file_reads_like_the_clean_one(read, saved):
             [{"a": "x", "column_2": "y", "c": "z"}],
         ),
         ("a,a\n1,2\n", "--columns", {"header_line": 1, "columns": ["a", "b"]}, [{"a": 1, "b": 2}]),
-        ("a\nМосква\n".encode("cp1251"), "--encoding", {"encoding": "cp1251"}, [{"a": "Москва"}]),
+        ("a\nЛидия\n".encode("cp1251"), "--encoding", {"encoding": "cp1251"}, [{"a": "Лидия"}]),
         ("a\nŁódź\n".encode("cp1250"), "--encoding", {"encoding": "cp1250"}, [{"a": "Łódź"}]),
         ("a\nJosé\n".encode("mac_roman"), "--encoding", {"encoding": "mac_roman"}, [{"a": "José"}]),
     ],
@@ -171,6 +171,14 @@ def test_digits_and_odd_names_are_kept(read):
     (entry,) = read('"100%s ""x""",t\n0.10000000000000000001,2024-01-31 10:15:00.123456789\n')
     expected = r'{"100%s \"x\"":0.10000000000000000001,"t":"2024-01-31T10:15:00.123456789"}'
     assert entry.value.decode() == expected
+
+
+def test_a_whole_number_is_one_key_however_it_is_written(read):
+    assert [each.key for each in read("k\n120\n120.0\n120.50\n", key="k")] == [
+        b"120",
+        b"120",
+        b"120.50",
+    ]
 
 
 def test_a_late_cell_decides_its_whole_column(read):

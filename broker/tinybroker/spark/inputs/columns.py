@@ -94,6 +94,10 @@ class Column(NamedTuple):
             f"{quoted(cell)} makes that null, and --text {self.name!r} keeps the column as text"
         )
 
+    def as_key(self, raw: str) -> str | None:
+        value = self.plain(raw)
+        return numbers.as_key(value) if value and self.kind is Kind.NUMBER else value
+
     def as_json(self, raw: str) -> str:
         value = self.plain(raw)
         if value is None:

@@ -39,6 +39,7 @@ def read(source: Source, encoding: str) -> Iterator[Entry | BadRow]:
             for census, cells in zip(censuses, _transposed(good), strict=True):
                 census.add(cells)
     table = _Table(layout, censuses, source.options)
+    source.note(f"has {table.contents()}")
     totals_line = last.line if last and table.sums_up(last, chunks()) else None
     for chunk in chunks():
         yield from table.entries(chunk, totals_line)
@@ -93,6 +94,13 @@ class _Table:
         self._time = None if options.timestamp is None else require_column(names, options.timestamp)
         self._options = options
 
+    def contents(self) -> str:
+        """What each column was taken for, so that a price that stayed text does not go unseen."""
+        names: dict[Kind, list[str]] = {}
+        for column in (self._columns[at] for at in self._kept):
+            names.setdefault(column.kind, []).append(column.name)
+        return "; ".join(f"{kind.value} in {', '.join(own)}" for kind, own in names.items())
+
     def entries(
         self, chunk: Sequence[Row | BadRow], totals_line: int | None
     ) -> Iterator[Entry | BadRow]:
@@ -119,7 +127,7 @@ class _Table:
         if totals_line is not None:
             failures[totals_line] = "it is a row of totals"
         values = zip(*[converted(at, Column.as_json) for at in self._kept], strict=True)
-        keys = converted(self._key, Column.plain)
+        keys = converted(self._key, Column.as_key)
         times = converted(self._time, self._timestamp_ms)
         parts = zip(values, keys, times, strict=True)
         for row in chunk:

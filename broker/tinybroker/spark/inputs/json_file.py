@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import NoReturn
 
-from tinybroker.spark.inputs import dates, decoding
+from tinybroker.spark.inputs import dates, decoding, numbers
 from tinybroker.spark.inputs.model import (
     BadRow,
     BadValueError,
@@ -21,7 +21,9 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 # Numbers stay text, so that a key keeps its digits.
-_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_refuse_constant).decode
+_decode = json.JSONDecoder(
+    parse_int=str, parse_float=numbers.as_key, parse_constant=_refuse_constant
+).decode
 
 
 def read(source: Source, encoding: str) -> Iterator[Entry | BadRow]:

@@ -38,6 +38,12 @@ def readings(cell: str) -> dict[str, str]:
     return found
 
 
+def as_key(number: str) -> str:
+    """Tools save 12 as 12.0, which must not become another key."""
+    whole, _, fraction = number.partition(".")
+    return number if fraction.strip("0") else whole
+
+
 def is_code(cell: str) -> bool:
     return _CODE.fullmatch(cell) is not None
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tinybroker.spark.inputs import dates
+from tinybroker.spark.inputs import dates, numbers
 from tinybroker.spark.inputs.columns import json_text
 from tinybroker.spark.inputs.model import (
     BadRow,
@@ -55,7 +55,7 @@ def _entries(file: pq.ParquetFile, source: Source) -> Iterator[Entry | BadRow]:
     labels = [json_text(name) for name in names]
 
     def plain(field: str) -> str | None:
-        text = json.loads(field) if field.startswith('"') else field
+        text = json.loads(field) if field.startswith('"') else numbers.as_key(field)
         return None if field == "null" or text in options.null else text
 
     number = 0
