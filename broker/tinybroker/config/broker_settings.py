@@ -40,6 +40,8 @@ MIB = 1024 * 1024
 
 _ENDPOINTS = "a list of NAME://HOST:PORT"
 
+_STRETCHED = "The default is for each 2,500 partitions of the cluster, rounded up."
+
 
 class NodeSettings:
     """The node"""
@@ -98,11 +100,11 @@ class TopicSettings:
         1, 1, dynamic=True, note="Unless set, 2 once a partition has had 3 replicas."
     )
     max_partitions = integer(
-        10_000,
+        20_000,
         1,
         dynamic=True,
         note="Not in Kafka. The most partitions that a cluster holds. "
-        "A fail-over takes longer with more, so raise `broker.session.timeout.ms` with it.",
+        "A fail-over takes longer with more.",
     )
 
 
@@ -172,7 +174,7 @@ class ReplicationSettings:
 class ControllerSettings:
     """The controller"""
 
-    broker_session_timeout_ms = integer(SECOND, 1, note="Kafka's default is 9000.")
+    broker_session_timeout_ms = integer(SECOND, 1, note=f"{_STRETCHED} Kafka's is 9000.")
     broker_heartbeat_interval_ms = integer(200, 1, note="Kafka's default is 2000.")
     unclean_leader_election_enable = boolean(False, dynamic=True)
     auto_leader_rebalance_enable = boolean(True, dynamic=True)
@@ -212,9 +214,9 @@ class QuorumSettings:
     controller_quorum_replace_voter_ms = long(
         10 * SECOND, 1, note="Not in Kafka. A voter that is silent this long yields to an observer."
     )
-    controller_quorum_election_timeout_ms = integer(500, 1, note="Kafka's default is 1000.")
-    controller_quorum_fetch_timeout_ms = integer(SECOND, 1, note="Kafka's default is 2000.")
-    controller_quorum_request_timeout_ms = integer(2 * SECOND, 1)
+    controller_quorum_election_timeout_ms = integer(500, 1, note=f"{_STRETCHED} Kafka's is 1000.")
+    controller_quorum_fetch_timeout_ms = integer(SECOND, 1, note=f"{_STRETCHED} Kafka's is 2000.")
+    controller_quorum_request_timeout_ms = integer(2 * SECOND, 1, note=_STRETCHED)
     controller_quorum_retry_backoff_ms = integer(20, 1)
     metadata_log_max_record_bytes_between_snapshots = long(MIB, 1, note="Kafka's is 20 MiB.")
 

@@ -28,3 +28,8 @@ def name_problem(name: str) -> str | None:
     else:
         return None
     return f"Topic name is invalid: {reason}"
+
+
+def collision_key(name: str) -> str:
+    """Kafka's metrics spell '.' as '_', so it refuses two topics that differ only in those."""
+    return name.replace(".", "_")

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from tinybroker.controller.minimum import configured_minimum, with_minimum
 from tinybroker.controller.operation import Context
-from tinybroker.metadata.image import PartitionState, Topic
+from tinybroker.metadata.image import NodeIds, PartitionState, Topic
 from tinybroker.metadata.records import TOPIC_RESOURCE, Record, TopicRecord, partition_record
 from tinybroker.metadata.snapshot import config_records
 from tinybroker_protocol.errors import ErrorCode, KafkaError
@@ -36,8 +36,11 @@ def new_partitions(
     image = context.image
     minimum = configured_minimum(context, topic.config)
     wanted = topic.partitions[0].wanted_replicas if topic.partitions else topic.grows_to
-    records: list[Record] = []
-    for index, replicas in enumerate(assignments, len(topic.partitions)):
+    states: dict[NodeIds, PartitionState] = {}
+    placed = list(map(tuple, assignments))
+    for index, replicas in enumerate(placed, len(topic.partitions)):
+        if replicas in states:
+            continue
         isr = tuple(node for node in replicas if image.is_live(node))
         if not isr:
             raise KafkaError(
@@ -45,15 +48,18 @@ def new_partitions(
                 f"None of the nodes {list(replicas)} for partition {index} is alive.",
             )
         state = PartitionState(
-            replicas=tuple(replicas),
+            replicas=replicas,
             isr=isr,
             leader=isr[0],
             leader_epoch=image.first_leader_epoch(topic.name),
             wanted_replicas=len(replicas) if pinned else max(wanted, len(replicas)),
             pinned=pinned,
         )
-        records.append(partition_record(topic.id, index, with_minimum(state, minimum)))
-    return records
+        states[replicas] = with_minimum(state, minimum)
+    return [
+        partition_record(topic.id, index, states[replicas])
+        for index, replicas in enumerate(placed, len(topic.partitions))
+    ]
 
 
 def _new_topic_id(context: Context) -> bytes:

@@ -53,17 +53,20 @@ class Placer:
         self._check(replication_factor)
         in_topic: Counter[int] = Counter()
         placed = []
+        known: dict[tuple[int, int], NodeIds] = {}
         for _ in range(partitions):
             leader = min(self._live, key=lambda each: (in_topic[each.id], self._leading[each.id]))
-            placed.append(self._replicas(leader, replication_factor))
+            turn = self._leading[leader.id] % max(1, len(self._live) - 1)
+            if (leader.id, turn) not in known:
+                known[leader.id, turn] = self._replicas(leader, turn, replication_factor)
+            placed.append(known[leader.id, turn])
             in_topic[leader.id] += 1
             self._leading[leader.id] += 1
         return placed
 
-    def _replicas(self, leader: Broker, count: int) -> NodeIds:
+    def _replicas(self, leader: Broker, turn: int, count: int) -> NodeIds:
         at = self._live.index(leader)
         others = self._live[at + 1 :] + self._live[:at]
-        turn = self._leading[leader.id] % len(others) if others else 0
         chosen = [leader]
         racks = Counter([leader.rack])
         for pool in (others[turn:] + others[:turn], list(self._fenced)):

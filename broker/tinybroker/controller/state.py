@@ -20,7 +20,7 @@ class ControllerState:
         self, node_id: int, image: Image, static: BrokerConfig, random: Random, nodes: Nodes
     ) -> None:
         self.image = image
-        self.config = config_in_force(static, image, node_id)
+        self.config = config_in_force(static, image, node_id).for_partitions(image.partition_count)
         self.leaderless: dict[PartitionKey, dict[int, Position]] = {}
         self._node_id = node_id
         self._static = static
@@ -41,6 +41,7 @@ class ControllerState:
         replay(image, records, delta)
         if delta.broker_configs:
             self.config = config_in_force(self._static, image, self._node_id)
+        self.config = self.config.for_partitions(image.partition_count)
         for topic in delta.removed_topics:
             for index in range(len(topic.partitions)):
                 self.leaderless.pop((topic.id, index), None)

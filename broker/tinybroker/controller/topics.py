@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from tinybroker.config.setting import ConfigError, quote
 from tinybroker.config.topic import TopicConfig
-from tinybroker.config.topic_names import METADATA_TOPIC, is_internal, name_problem
+from tinybroker.config.topic_names import METADATA_TOPIC, collision_key, is_internal, name_problem
 from tinybroker.controller import creation, placement
 from tinybroker.controller.operation import Context, Outcome
 from tinybroker.metadata.records import Record
@@ -75,7 +75,6 @@ class _Growth:
         self._placer = placement.Placer(context.image)
         self._existing = context.image.partition_count
         self._added = 0
-        self._by_metric_name = {_metric_name(name): name for name in context.image.topics}
 
     def create(self, topic: CreatableTopic) -> CreatableTopicResult:
         self._check_name(topic.name)
@@ -158,10 +157,10 @@ class _Growth:
         require_legal_name(name)
         if name in self._image.topics:
             raise KafkaError(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")
-        if other := self._by_metric_name.get(_metric_name(name)):
+        if others := self._image.lookalikes.get(collision_key(name)):
             raise KafkaError(
                 ErrorCode.INVALID_TOPIC_EXCEPTION,
-                f"Topic '{name}' collides with existing topic: {other} ('.' and '_' count as one)",
+                f"Topic '{name}' collides with existing topic: {others[0]} ('.' and '_' count as one)",
             )
 
     def _checked_config(self, topic: CreatableTopic) -> Mapping[str, str]:
@@ -240,11 +239,6 @@ def _by_index(topic: CreatableTopic) -> list[list[int]]:
             "An assignment must name each partition once, counting from 0 without a gap",
         )
     return [each.broker_ids for each in ordered]
-
-
-def _metric_name(name: str) -> str:
-    """Kafka's metrics spell '.' as '_', so it refuses two topics that differ only in those."""
-    return name.replace(".", "_")
 
 
 def _require_once(mentions: int) -> None:

@@ -1,9 +1,13 @@
 """The steps by which a partition's state changes. Each keeps the state's invariants."""
 
 from collections.abc import Container, Iterable
+from functools import lru_cache
 
 from tinybroker.metadata.image import NO_LEADER, NodeIds, PartitionState
 from tinybroker.metadata.records import Record, partition_record
+
+# Thousands of partitions share a few states, and so the steps of a fail-over repeat.
+_REMEMBERED_STEPS = 256
 
 
 def without(nodes: Iterable[int], unwanted: Container[int]) -> NodeIds:
@@ -16,14 +20,19 @@ def among(nodes: Iterable[int], wanted: Container[int]) -> NodeIds:
 
 def change_record(topic_id: bytes, index: int, old: PartitionState, new: PartitionState) -> Record:
     """The record that takes a partition from `old` to `new`, with its epochs raised."""
+    return partition_record(topic_id, index, _with_next_epochs(old, new))
+
+
+@lru_cache(_REMEMBERED_STEPS)
+def _with_next_epochs(old: PartitionState, new: PartitionState) -> PartitionState:
     # A replica that is dropped deletes its log, so the leader must forget how far it had come.
     new_epoch = new.leader != old.leader or bool(without(old.replicas, new.replicas))
-    epochs = new._replace(
+    return new._replace(
         leader_epoch=old.leader_epoch + new_epoch, partition_epoch=old.partition_epoch + 1
     )
-    return partition_record(topic_id, index, epochs)
 
 
+@lru_cache(_REMEMBERED_STEPS)
 def with_isr(state: PartitionState, isr: NodeIds) -> PartitionState:
     """Set the ISR. A leader that is not in it no longer leads.
 
@@ -42,6 +51,7 @@ def with_isr(state: PartitionState, isr: NodeIds) -> PartitionState:
     )
 
 
+@lru_cache(_REMEMBERED_STEPS)
 def with_leader(state: PartitionState, node: int) -> PartitionState:
     return with_isr(state._replace(leader=node), state.isr or (node,))
 

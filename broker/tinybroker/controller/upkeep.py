@@ -25,6 +25,7 @@ class Upkeep:
         self._enrolment = enrolment
         self._changed = Signal(term.clock)
         self._due = True
+        self._disturbed = True  # since the last check of the leaders
         self._fenced_since_ms: dict[int, int] = {}
         self._dismissing: dict[int, None] = {}
         term.subscribe(self._on_change)
@@ -36,6 +37,19 @@ class Upkeep:
             self._note_fenced()
         if delta.brokers or delta.broker_configs or self._term.image.leaving:
             self._wake()
+        if not self._disturbed:
+            self._disturbed = delta.brokers or delta.broker_configs or self._has_moved(delta)
+
+    def _has_moved(self, delta: Delta) -> bool:
+        """A partition that is created whole is no reason to go over all the others."""
+        topics = self._term.image.topics_by_id
+        states = (topics[topic_id].partitions[index] for topic_id, index in delta.partitions)
+        return any(
+            state.partition_epoch > 0
+            or state.isr != state.replicas
+            or len(state.replicas) < min(state.wanted_replicas, len(self._term.image.brokers))
+            for state in states
+        )
 
     def _note_fenced(self) -> None:
         now_ms = self._term.clock.monotonic_ms()
@@ -69,12 +83,11 @@ class Upkeep:
 
     async def _restore_leaders(self) -> None:
         term = self._term
-        checked_offset = -1
         while True:
             await term.clock.sleep(1000 * term.config.leader_imbalance_check_interval_seconds)
-            if term.image.offset == checked_offset:
+            if not self._disturbed:
                 continue
-            checked_offset = term.image.offset
+            self._disturbed = False
             self._wake()  # a partition that had no leader may be movable by now
             if term.config.auto_leader_rebalance_enable:
                 from tinybroker.controller.elect_leaders import preferred_leaders

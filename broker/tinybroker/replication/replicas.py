@@ -1,6 +1,7 @@
 """The replicas on one node: each leads or follows, as the metadata says."""
 
 import logging
+from collections import deque
 from collections.abc import Iterable
 from itertools import islice
 
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 _LAG_CHECKS_PER_LIMIT = 4
 _OPENED_PER_TURN = 1000
+_DELETED_PER_TURN = 200
 
 
 class Replicas:
@@ -53,6 +55,7 @@ class Replicas:
         self._following = Following(dialer, metadata)
         self._offline: dict[PartitionKey, None] = {}
         self._unopened: dict[PartitionKey, None] = {}
+        self._undeleted: deque[PartitionKey] = deque()
         self._listeners: dict[str, LeadershipListener] = {}
         self._context: Context | None = None
         metadata.subscribe(self._apply)
@@ -91,6 +94,7 @@ class Replicas:
         """Give up every role, so that the logs stand still."""
         self.broker_epoch = -1
         self._unopened.clear()
+        self._undeleted.clear()  # the next start deletes them
         for key in list(self.leaders):
             self._resign(key)
         self._following.close()
@@ -134,9 +138,8 @@ class Replicas:
         if self.broker_epoch < 0:
             return
         image = self._metadata.image
-        for removed in delta.removed_topics:
-            for index in range(len(removed.partitions)):
-                self._remove((removed.id, index))
+        if delta.removed_topics:
+            self._remove_topics(delta.removed_topics)
         for topic_id in image.topics_by_id if delta.broker_configs else delta.topic_configs:
             if topic_id in image.topics_by_id:
                 self._configure(image.topics_by_id[topic_id])
@@ -154,6 +157,22 @@ class Replicas:
             for leader in self.leaders.values():
                 leader.brokers_changed()
         self.sessions.metadata_changed()
+
+    def _remove_topics(self, topics: list[Topic]) -> None:
+        draining = bool(self._undeleted)
+        for topic in topics:
+            for index in range(len(topic.partitions)):
+                self._give_up((topic.id, index))
+                self._undeleted.append((topic.id, index))
+        if not draining:
+            self._delete_some()
+
+    def _delete_some(self) -> None:
+        """The files go in slices. A topic's id never comes back, so nothing else wants them."""
+        for _ in range(min(len(self._undeleted), _DELETED_PER_TURN)):
+            self._remove(self._undeleted.popleft())
+        if self._undeleted:
+            self._tasks.later(1, self._delete_some)
 
     def _open_some(self) -> None:
         """New replicas are opened in slices, so that a huge topic does not stop the heartbeats."""
@@ -205,9 +224,12 @@ class Replicas:
             if (listener := self._listeners.get(leader.log.topic)) is not None:
                 listener.resigned(leader.index)
 
-    def _remove(self, key: PartitionKey) -> None:
+    def _give_up(self, key: PartitionKey) -> None:
         self._resign(key)
         self._following.stop(key)
+
+    def _remove(self, key: PartitionKey) -> None:
+        self._give_up(key)
         self._offline.pop(key, None)
         self._store.delete(*key)
 
@@ -226,8 +248,7 @@ class Replicas:
 
     def _set_offline(self, key: PartitionKey) -> None:
         self._offline[key] = None
-        self._resign(key)
-        self._following.stop(key)
+        self._give_up(key)
         self.offline_changed.notify()
 
     def _live_epoch(self, node_id: int) -> int | None:

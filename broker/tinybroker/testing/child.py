@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 
+from tinybroker.node.collector import pace_collector
 from tinybroker.node.system import new_event_loop
 from tinybroker.testing.host import Host
 from tinybroker.testing.link import Pipe
@@ -34,6 +35,7 @@ async def _serve(descriptor: int, log_level: int) -> None:
     logging.basicConfig(handlers=[_Forwarder(pipe)], format="%(message)s")
     logging.getLogger("tinybroker").setLevel(log_level)
     await pipe.open(socket.socket(fileno=descriptor))
+    pace_collector()
     await pipe.lost
     os._exit(0)
 

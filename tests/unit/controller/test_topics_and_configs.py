@@ -197,3 +197,13 @@ def test_a_topics_tuning_setting_is_logged_once(caplog):
     log_ignored_once.cache_clear()
     Controller().create(*(creatable(name, config={"preallocate": "true"}) for name in "ab"))
     assert sum("preallocate" in line for line in caplog.messages) == 1
+
+
+def test_a_name_collides_until_the_last_topic_that_looks_like_it_is_gone():
+    controller = Controller()
+    controller.create(creatable("a.b.c"), creatable("a_b.c"))
+    for name in ("a.b.c", "a_b.c"):
+        (refused,) = controller.create(creatable("a_b_c"))
+        assert f"collides with existing topic: {name}" in refused.error_message
+        controller.run(DeleteTopicsRequest(topic_names=[name]), 5)
+    assert controller.create(creatable("a_b_c"))[0].error_code == ErrorCode.NONE

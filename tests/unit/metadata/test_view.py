@@ -97,7 +97,7 @@ def test_a_stored_partition_record_keeps_its_meaning():
         "00000001 00000005 00000009 02 00000002 01 01 01 01 00000002 00000001 01 00000003 01 00"
     )
     state = PartitionState((1, 2), (1,), 1, 5, 9, (2,), min_isr=2, wanted_replicas=3, pinned=True)
-    assert records.state_of(records.decode(stored)) == state
+    assert records.decode(stored) == (b"\xab" * 16, 7, state)
     assert records.encode(records.partition_record(b"\xab" * 16, 7, state)) == stored
 
 
