@@ -16,6 +16,8 @@ COMMANDS = {
     "produce": "Append the lines of standard input to a topic.",
     "consume": "Print the records of a topic.",
     "groups": "List, describe, reset and delete consumer groups.",
+    "users": "Add, list and delete the users that a cluster stores.",
+    "acls": "Add, list and delete ACLs.",
     "cluster": "Show the nodes and their health, or remove a node.",
     "load": "Write files or an archive to a topic, on Spark.",
     "archive": "Copy a topic to Parquet files, on Spark.",

@@ -28,6 +28,10 @@ class Scram:
     def stored_key(self, salted_password: bytes) -> bytes:
         return self.hash(self.client_key(salted_password))
 
+    def keys(self, salted_password: bytes) -> tuple[bytes, bytes]:
+        """The stored key and the server key, which are all that a broker keeps."""
+        return self.stored_key(salted_password), self.server_key(salted_password)
+
     def server_key(self, salted_password: bytes) -> bytes:
         return self.sign(salted_password, b"Server Key")
 

@@ -139,9 +139,17 @@ class BrokerConfig(
         asks = protocol == "SSL" or (protocol == "SASL_SSL" and own)
         return self.of_listener(listener).ssl_client_auth if asks else "none"
 
-    def log_open_listeners(self) -> None:
+    def log_exposure(self) -> None:
+        """Warn of protection that is set up but not in use, and of listeners open to a network."""
+        in_use = "".join(self.security_protocol(name) or "" for name, _ in self.listeners)
+        for family in ("SSL", "SASL"):
+            names = [n for n in self.given if family.lower() in n.split(".") and self.row_of(n)]
+            if names and family not in in_use:
+                logger.warning(
+                    "%s is set, but none of this node's listeners uses %s", names[0], family
+                )
         for name, address in self.listeners:
-            if address.host and not is_wildcard(address.host) and is_local(address.host):
+            if not is_wildcard(address.host) and is_local(address.host):
                 continue
             protocol = self.security_protocol(name) or ""
             if "SASL" not in protocol and self.client_auth(name) != "required":

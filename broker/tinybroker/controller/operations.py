@@ -34,6 +34,13 @@ OPERATIONS: dict[int, tuple[str, str, str]] = {
         "configs",
         "incremental_alter_configs",
     ),
+    ApiKey.CREATE_ACLS: ("create_acls_request", "acls", "create_acls"),
+    ApiKey.DELETE_ACLS: ("delete_acls_request", "acls", "delete_acls"),
+    ApiKey.ALTER_USER_SCRAM_CREDENTIALS: (
+        "alter_user_scram_credentials_request",
+        "credentials",
+        "alter_credentials",
+    ),
     1024: ("remove_node_request", "removal", "begin_removal"),
     1025: ("register_node_request", "registration", "register"),
     1026: ("shut_down_node_request", "registration", "shut_down"),

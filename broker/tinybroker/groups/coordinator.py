@@ -83,12 +83,22 @@ class GroupCoordinator:
             answer = self._apply(shard, group_id, lambda group: event(group, waiter))
             return await waiter if answer is None else answer
 
-    async def match_patterns(self, group_id: str, wanted: str | None) -> dict[str, list[str]]:
-        """The topics that a pattern, and each of the group's own, matches now."""
+    async def match_patterns(
+        self, group_id: str, wanted: str | None, visible: Callable[[str], bool] | None = None
+    ) -> dict[str, list[str]]:
+        """The topics that a pattern, and each of the group's own, matches now.
+
+        A member adds only those `visible` to it, and takes away none that another has added.
+        """
         shard = await self.runtime.shard_for(group_id)
         group = shard.state.groups.get(group_id)
-        patterns = list(group.matches) if isinstance(group, ConsumerGroup) else []
-        return {p: await self.patterns.matching(p) for p in [*patterns, wanted] if p}
+        known = group.matches if isinstance(group, ConsumerGroup) else {}
+        found = {p: await self.patterns.matching(p) for p in [*known, wanted] if p}
+        if visible is not None:
+            for pattern, names in found.items():
+                kept = frozenset(known.get(pattern, ()))
+                found[pattern] = [name for name in names if name in kept or visible(name)]
+        return found
 
     async def commit_offsets(
         self, group_id: str, committer: Committer, offsets: Mapping[Partition, OffsetCommitValue]

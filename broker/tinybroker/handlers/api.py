@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 
+from tinybroker.handlers.needs import Needs
 from tinybroker_protocol.api_keys import ApiKey
 
 
@@ -14,15 +15,28 @@ class Stage(IntEnum):
 
 
 class Api:
-    """`name` is the handler's module, and with `_request` the module of the request."""
+    """`name` is the handler's module, and with `_request` the module of the request.
 
-    __slots__ = ("advertised", "concurrent", "key", "max_version", "min_version", "name", "stage")
+    `needs` are the permissions that a client must have, which are checked in this order.
+    """
+
+    __slots__ = (
+        "advertised",
+        "concurrent",
+        "key",
+        "max_version",
+        "min_version",
+        "name",
+        "needs",
+        "stage",
+    )
 
     def __init__(
         self,
         key: int,
         min_version: int,
         max_version: int,
+        needs: Needs,
         *,
         name: str | None = None,
         advertised: bool = True,
@@ -34,6 +48,7 @@ class Api:
         self.min_version = min_version
         self.max_version = max_version
         self.name = name or ApiKey(key).name.lower()
+        self.needs = needs
         self.advertised = advertised
         self.concurrent = concurrent
         self.stage = Stage.WIRED if early else stage
@@ -43,6 +58,7 @@ class Api:
         cls,
         key: int,
         name: str,
+        needs: Needs,
         *,
         version: int = 0,
         concurrent: bool = False,
@@ -50,7 +66,14 @@ class Api:
     ) -> "Api":
         """An API between nodes, which clients are not told of."""
         return cls(
-            key, version, version, name=name, advertised=False, concurrent=concurrent, stage=stage
+            key,
+            version,
+            version,
+            needs,
+            name=name,
+            advertised=False,
+            concurrent=concurrent,
+            stage=stage,
         )
 
     @property

@@ -18,7 +18,11 @@ async def handle(
     validate(request, call.version, call.services.config())
     groups, matches = call.services.groups, {}
     if request.member_epoch >= 0:
-        matches = await groups.match_patterns(request.group_id, request.subscribed_topic_regex)
+        access = call.connection.session.access if call.connection.session else None
+        visible = access.sees_topic if access else None
+        matches = await groups.match_patterns(
+            request.group_id, request.subscribed_topic_regex, visible
+        )
     return await groups.apply(
         request.group_id, lambda group: group.consumer_heartbeat(request, caller_of(call), matches)
     )

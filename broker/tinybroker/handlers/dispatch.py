@@ -106,7 +106,13 @@ class Dispatcher:
         if route is None:
             if key not in BY_KEY:
                 raise UnsupportedRequest(f"API key {key} is not served")
-            route = self._routes[key] = Route(BY_KEY[key])
+            if (security := self.services.security) is None:
+                route = Route(BY_KEY[key])
+            else:
+                from tinybroker.handlers.guards.route import GuardedRoute
+
+                route = GuardedRoute(BY_KEY[key], security)
+            self._routes[key] = route
         return route
 
     def dispatch(self, route: Route, call: Call, frame: memoryview) -> Answer:

@@ -24,8 +24,11 @@ _WRONG_LEADER = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH
 
 def handle(call: Call, request: FetchRequest) -> "FetchResponse | asyncio.Future[FetchResponse]":
     services = call.services
+    owner = (
+        None if services.security is None else services.security.fetcher(call.connection.session)
+    )
     try:
-        session = services.replicas.sessions.open(request, call.version)
+        session = services.replicas.sessions.open(request, call.version, owner)
     except KafkaError as error:
         return FetchResponse(error_code=error.code)
     answer = serve_fetch(

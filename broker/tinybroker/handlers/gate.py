@@ -48,7 +48,6 @@ class Gate(asyncio.Protocol):
             PATIENCE_MS, lambda: self._refuse(f"it did not authenticate in {PATIENCE_MS} ms")
         )
         self._connection.connection_made(transport)
-        self._session.host = self._connection.client_host
 
     def data_received(self, data: bytes) -> None:
         if self._open:
@@ -158,6 +157,10 @@ class Gate(asyncio.Protocol):
         return framing.encode_response(response, version, correlation_id) if response else b""
 
     def _admit(self, data: bytes) -> None:
+        session, security = self._session, self._services.security
+        assert security is not None
+        host = self._connection.client_host
+        session.access = security.access(session.principal, host, session.policy)
         self._open = True
         self._deadline.cancel()
         self._buffer.clear()

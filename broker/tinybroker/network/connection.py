@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from tinybroker.client.channel import NODE_CLIENT_ID
 from tinybroker.client.frames import FrameReader, FrameSizeError
+from tinybroker.config.acl_terms import Operation
 from tinybroker.config.address import Address
 from tinybroker.handlers.call import Call
 from tinybroker.handlers.dispatch import Answer, Route, UnsupportedRequest
@@ -161,6 +162,8 @@ class Connection(asyncio.Protocol):
             return
         self._identified = True
         self.is_node = self._reader.frames[0][_CLIENT_ID_START] == _NODE
+        if self.session is not None and self.session.access is not None:
+            self.is_node &= self.session.access.is_granted(Operation.CLUSTER_ACTION)
         admission = self._commons.admission
         (admission.is_node if self.is_node else admission.is_client)(self)
 
@@ -350,7 +353,14 @@ class Connection(asyncio.Protocol):
             held += max(sum(map(len, reader.frames)), arrived_with)
         self._held_bytes = held if held > _UNCOUNTED_BYTES else 0
         progressed, self._progressed = self._progressed, False
-        self._commons.buffers.hold(self, self._held_bytes, progressed=progressed)
+        buffers = self._commons.buffers
+        if self.is_node:
+            pile = buffers.of_nodes
+        elif not self._writable:
+            pile = buffers.unread
+        else:
+            pile = buffers.unfinished if 2 * reader.partial_bytes > held else buffers.waiting
+        buffers.hold(self, self._held_bytes, pile, progressed=progressed)
 
     def _regulate_reading(self) -> None:
         frames = self._reader.frames
@@ -374,7 +384,7 @@ class Connection(asyncio.Protocol):
         else:
             self._transport.abort()
         self._commons.admission.leave(self)
-        self._commons.buffers.hold(self, 0, progressed=False)
+        self._commons.buffers.release(self)
         self._reader.clear()
         self.lane = self.last_written = None
         self._output = []

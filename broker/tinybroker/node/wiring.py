@@ -9,6 +9,7 @@ from tinybroker.controller.link import ControllerLink
 from tinybroker.groups.coordinator import GroupCoordinator
 from tinybroker.handlers.services import Services
 from tinybroker.handlers.write_txn_markers import write_marker
+from tinybroker.metadata.delta import Delta
 from tinybroker.metadata.view import MetadataView
 from tinybroker.node.topic_creator import TopicCreator
 from tinybroker.replication.replicas import Replicas
@@ -18,7 +19,7 @@ from tinybroker.transactions.producer_ids import ProducerIds
 
 def secure(services: Services) -> None:
     config = services.config()
-    config.log_open_listeners()
+    config.log_exposure()
     if config.secured:
         from tinybroker.security.security import Security
 
@@ -47,6 +48,15 @@ def wire(services: Services, node_id: int, cluster_id: str) -> None:
         dialer, metadata, services.producer_ids, partial(write_marker, services)
     )
     services.replicas.watch(TRANSACTIONS_TOPIC, services.transactions.runtime)
+    if services.security is not None and (authorizer := services.security.authorizer):
+
+        def follow_acls(delta: Delta) -> None:
+            if delta.acls:
+                authorizer.load(metadata.image.acls)
+                services.replicas.sessions.permissions_changed()
+
+        authorizer.load(metadata.image.acls)
+        metadata.subscribe(follow_acls)
 
 
 def start_components(services: Services) -> None:

@@ -69,6 +69,10 @@ class Reading:
         self._position = position
         self._checked = False
 
+    def recheck(self) -> None:
+        self._checked = False
+        self.changed(wake=True)
+
     def changed(self, *, wake: bool) -> None:
         self._reader.mark(self, wake=wake)
 

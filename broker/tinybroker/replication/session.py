@@ -21,6 +21,7 @@ class Session:
         self.id = 0
         self.epoch = 0
         self.used_ms = 0
+        self.owner: object = None  # only it may go on with the session, or end it
         self.find_leader = find_leader
         self.by_topic_id = by_topic_id
         self.replica_id = replica_id

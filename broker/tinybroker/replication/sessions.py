@@ -1,6 +1,7 @@
 """The bounded cache of fetch sessions (KIP-227)."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.ports import Ports
@@ -12,6 +13,12 @@ from tinybroker_protocol.messages.fetch_request import FetchRequest
 
 MAX_CACHED_PARTITIONS = 200_000
 _EVICTABLE_AFTER_MS = 120_000
+
+
+class Owner(Protocol):
+    """A client with limited rights. All connections of one client are equal."""
+
+    def guard(self, find_leader: FindLeader, as_follower: bool) -> FindLeader: ...
 
 
 class Sessions:
@@ -33,18 +40,27 @@ class Sessions:
         self._consumers: dict[Session, int] = {}  # least recently used first, with their sizes
         self._cached_partitions = 0
 
-    def open(self, request: FetchRequest, version: int) -> Session:
+    def open(self, request: FetchRequest, version: int, owner: Owner | None = None) -> Session:
         """The session for this request, brought up to date with it."""
         if request.session_epoch not in (NO_SESSION, NEW_SESSION):
-            return self._resume(request, version)
-        if (old := self._by_id.get(request.session_id)) is not None:
+            return self._resume(request, version, owner)
+        if (old := self._by_id.get(request.session_id)) is not None and old.owner == owner:
             self._drop(old)
         replica_id = max(request.replica_id, request.replica_state.replica_id)
-        session = Session(self._find_leader, replica_id, uses_topic_ids(version))
+        find_leader = (
+            self._find_leader if owner is None else owner.guard(self._find_leader, replica_id >= 0)
+        )
+        session = Session(find_leader, replica_id, uses_topic_ids(version))
+        session.owner = owner
         session.update(request)
         if request.session_epoch == NEW_SESSION:
             self._keep(session)
         return session
+
+    def permissions_changed(self) -> None:
+        for session in list(self._by_id.values()):
+            for reading in list(session.readings.values()):
+                reading.recheck()
 
     def metadata_changed(self) -> None:
         for session in list(self._by_node.values()):
@@ -53,9 +69,9 @@ class Sessions:
             else:
                 self._drop(session)
 
-    def _resume(self, request: FetchRequest, version: int) -> Session:
+    def _resume(self, request: FetchRequest, version: int, owner: Owner | None) -> Session:
         session = self._by_id.get(request.session_id)
-        if session is None:
+        if session is None or session.owner != owner:
             raise KafkaError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
         if session.epoch != request.session_epoch:
             raise KafkaError(ErrorCode.INVALID_FETCH_SESSION_EPOCH)

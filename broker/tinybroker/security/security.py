@@ -5,16 +5,24 @@ import logging
 from collections.abc import Callable
 
 from tinybroker.client.login import Login
+from tinybroker.config.acl_terms import Operation, ResourceType, title
 from tinybroker.config.address import Address
 from tinybroker.config.broker import BrokerConfig
-from tinybroker.config.setting import ConfigError
+from tinybroker.config.setting import ConfigError, quote
 from tinybroker.errors import StartupError
 from tinybroker.metadata.image import Image
 from tinybroker.ports import Ports
+from tinybroker.security.access import Access
+from tinybroker.security.authorizer import Authorizer
+from tinybroker.security.fetching import Fetcher
 from tinybroker.security.listener import ListenerPolicy, node_login
+from tinybroker.security.principals import ANONYMOUS
+from tinybroker.security.session import Session
 from tinybroker.security.users import Hasher
 
 logger = logging.getLogger(__name__)
+
+_LINES_PER_PERIOD, _PERIOD_MS = 20, 10_000
 
 
 class Security:
@@ -23,6 +31,11 @@ class Security:
         self.caught_up = asyncio.Event()
         self._config = config
         self._image = image
+        self._clock = ports.clock
+        self._period, self._lines = 0, 0
+        self.authorizer: Authorizer | None = None
+        if config.authorizer_class_name:
+            self.authorizer = Authorizer(config.allow_everyone_if_no_acl_found)
         self.listeners: dict[str, ListenerPolicy] = {}
         hasher = Hasher(ports.workers)
         try:
@@ -34,6 +47,49 @@ class Security:
             self._to_controllers = node_login(config, name)
         except ConfigError as error:
             raise StartupError(f"the listener {name}: {error}") from None
+
+    def access(self, principal: str, host: str, policy: ListenerPolicy) -> Access:
+        """Whoever has this node's own identity is a node, unless ACLs are on and that is nobody."""
+        is_node = principal == policy.node_principal
+        if principal == ANONYMOUS and self.authorizer is not None:
+            is_node = False
+        return Access(
+            principal, host, is_node or principal in self._config.super_users, self.authorizer
+        )
+
+    def fetcher(self, session: Session | None) -> Fetcher:
+        assert session is not None and session.access is not None
+        return Fetcher(session.access, self._image, self.note_denial)
+
+    def is_reserved(self, principal: str) -> bool:
+        own = (policy.node_principal for policy in self.listeners.values())
+        return principal in (*own, *self._config.super_users)
+
+    def note_denial(
+        self, access: Access, operation: Operation, resource: ResourceType, name: str
+    ) -> str:
+        """Log it, and return what the client is told."""
+        lacks = f"{quote(access.principal)} lacks {title(operation)} on the {title(resource)}"
+        if operation != Operation.CLUSTER_ACTION:
+            self._log(logging.INFO, f"{lacks} {quote(name)}", access)
+        else:
+            lacks += ". If it is a node, list it in super.users"
+            self._log(logging.WARNING, lacks, access)
+        return f"{lacks}."
+
+    def note_early(self, access: Access) -> str:
+        text = (
+            f"{quote(access.principal)} has to wait until this node has loaded the ACLs. "
+            "If it is a node, list it in super.users"
+        )
+        self._log(logging.WARNING, text, access)
+        return f"{text}."
+
+    def _log(self, level: int, text: str, access: Access) -> None:
+        period = self._clock.monotonic_ms() // _PERIOD_MS
+        self._period, self._lines = period, (self._lines if period == self._period else 0) + 1
+        if self._lines <= _LINES_PER_PERIOD:
+            logger.log(level, "Denied a request from %s: %s", access.host, text)
 
     def login_for(self, address: Address) -> Login | None:
         """Only a static list of voters leads to a listener other than the inter-broker one."""

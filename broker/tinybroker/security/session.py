@@ -2,6 +2,7 @@
 
 from tinybroker.ports.clock import Clock
 from tinybroker.security import mechanisms
+from tinybroker.security.access import Access
 from tinybroker.security.listener import ListenerPolicy
 from tinybroker_protocol.errors import ErrorCode, KafkaError
 
@@ -9,8 +10,8 @@ from tinybroker_protocol.errors import ErrorCode, KafkaError
 class Session:
     def __init__(self, policy: ListenerPolicy, clock: Clock) -> None:
         self.policy = policy
-        self.host = ""
         self.principal = ""  # until it is known
+        self.access: Access | None = None  # once it has been let in
         self.failure = ""  # once set, the connection ends after the answer that says so
         self.bare_tokens = (
             False  # after SaslHandshake v0, tokens come without a request around them

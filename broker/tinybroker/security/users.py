@@ -14,10 +14,6 @@ from tinybroker.ports.workers import Workers
 _SALT_BYTES = 24
 
 
-def credential_of(method: Scram, salted: bytes, salt: bytes, iterations: int) -> Credential:
-    return Credential(salt, iterations, method.stored_key(salted), method.server_key(salted))
-
-
 class Hasher:
     """Hashes on one worker at a time, so that a flood of logins leaves the rest to the disks."""
 
@@ -30,7 +26,7 @@ class Hasher:
     ) -> Credential:
         async with self._turn:
             salted = await self._workers.run(lambda: method.salt(password, salt, iterations))
-        return credential_of(method, salted, salt, iterations)
+        return Credential(salt, iterations, *method.keys(salted))
 
 
 class Users:

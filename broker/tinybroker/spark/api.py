@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,6 +43,7 @@ def load(
     label: str = "",
     staging: PathLike | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    security: Mapping[str, object] | None = None,
     progress: Progress | None = None,
 ) -> Loaded:
     """Write CSV, JSON Lines and Parquet files, or archives, to a topic exactly once."""
@@ -65,7 +66,7 @@ def load(
     )
     paths = [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
     options = loading.LoadOptions(reading, partitions, _path(rejects), label, _path(staging))
-    with Session(bootstrap_servers, timeout=timeout) as session:
+    with Session(bootstrap_servers, timeout=timeout, security=security) as session:
         return loading.load(lambda: spark, session, paths, topic, options, progress or _silent)
 
 
@@ -82,6 +83,7 @@ def archive(
     skip_expired: bool = False,
     stop: threading.Event | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    security: Mapping[str, object] | None = None,
     progress: Progress | None = None,
 ) -> Archived:
     """Add a topic's committed records to a directory of Parquet files, exactly once.
@@ -93,7 +95,7 @@ def archive(
     options = archiving.ArchiveOptions(
         schema, follow, interval, batch_rows, skip_expired, stop or threading.Event()
     )
-    with Session(bootstrap_servers, timeout=timeout) as session:
+    with Session(bootstrap_servers, timeout=timeout, security=security) as session:
         return archiving.archive(
             lambda: spark, session, topic, Path(directory), options, progress or _silent
         )
@@ -107,12 +109,13 @@ def audit(
     bootstrap_servers: str,
     allow_pending: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
+    security: Mapping[str, object] | None = None,
     progress: Progress | None = None,
 ) -> Audit:
     """Compare a topic with its archive by partition, offset and content."""
     from tinybroker.spark import auditing
 
-    with Session(bootstrap_servers, timeout=timeout) as session:
+    with Session(bootstrap_servers, timeout=timeout, security=security) as session:
         return auditing.audit(
             lambda: spark, session, topic, Path(directory), allow_pending, progress or _silent
         )
@@ -124,12 +127,13 @@ def sql(
     *,
     bootstrap_servers: str,
     timeout: float = DEFAULT_TIMEOUT,
+    security: Mapping[str, object] | None = None,
     progress: Progress | None = None,
 ) -> "DataFrame":
     """Run a query in which topics, as they are now, are tables."""
     from tinybroker.spark import querying
 
-    with Session(bootstrap_servers, timeout=timeout) as session:
+    with Session(bootstrap_servers, timeout=timeout, security=security) as session:
         return querying.sql(lambda: spark, session, query, progress or _silent)
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from tinybroker.client.dialects import settings_for
 from tinybroker.client.session import Session
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 def source_options(session: Session, topic: str) -> dict[str, str]:
     """For Spark's Kafka source."""
     return {
-        "kafka.bootstrap.servers": session.bootstrap_servers,
+        **settings_for("spark", session.bootstrap_servers, session.security),
         "kafka.isolation.level": "read_committed",
         "kafka.allow.auto.create.topics": "false",
         # Spark asks for two offsets after every poll, behind a Fetch that may be waiting.
@@ -27,7 +28,7 @@ def source_options(session: Session, topic: str) -> dict[str, str]:
 def client_config(session: Session) -> dict[str, str]:
     """For confluent-kafka's producer and consumer."""
     return {
-        "bootstrap.servers": session.bootstrap_servers,
+        **settings_for("confluent-kafka", session.bootstrap_servers, session.security),
         "client.id": "tinybroker-load",
         "log_level": "0",
     }

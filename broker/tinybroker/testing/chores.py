@@ -93,7 +93,7 @@ async def reset_coordinators(host: Host) -> bool:
 
 
 async def reset_metadata(host: Host) -> bool:
-    """Delete every topic and dynamic setting at once. False unless this is the controller."""
+    """Delete every topic, dynamic setting, ACL and stored user. False unless this is the controller."""
     try:
         await host.node.services.active_controller.run(_emptying)
     except KafkaError as error:
@@ -122,4 +122,10 @@ def _emptying(context: Context) -> Outcome[None]:
             for owner, config in configs.items()
             for name in config
         ]
+    changes += [records.acl_record(acl, removed=True) for acl in image.acls]
+    changes += [
+        records.credential_record(name, mechanism, None)
+        for name, held in image.credentials.items()
+        for mechanism in held
+    ]
     return Outcome(changes, None)

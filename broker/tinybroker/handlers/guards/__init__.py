@@ -1,0 +1,1 @@
+"""Enforcing the permissions in the handlers' table. Imported only when security is on."""
