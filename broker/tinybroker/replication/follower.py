@@ -55,6 +55,8 @@ class Follower:
                 raise KafkaError(ErrorCode(answer.error_code))
         elif answer.diverging_epoch.end_offset >= 0:
             self.truncate(answer.diverging_epoch.epoch, answer.diverging_epoch.end_offset)
+            if log.log_end_offset == before[1]:  # they diverge below our start, where no cut goes
+                self._restart_at(answer.log_start_offset)
         else:
             if answer.records:
                 log.append_replicated(answer.records)

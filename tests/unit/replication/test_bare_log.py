@@ -111,3 +111,18 @@ async def test_a_topic_that_flushes_each_record_acknowledges_after_the_flushes(o
     two.follow(one)
     await leader.committed(one.append(b"a"), 30_000)
     assert one.log.flushed_offset == two.log.flushed_offset == 1
+
+
+@with_replicas
+async def test_a_follower_that_diverges_below_its_own_start_begins_anew(one, two, _):
+    two.lead(state(leader=2, isr=(2,), min_isr=1))
+    two.append(b"a", b"b", b"c")
+    one.lead(state(isr=(1,), epoch=1, min_isr=1))
+    one.append(b"deleted")
+    one.append(b"lost")
+    one.log.advance_start(1)
+
+    two.lead(state(leader=2, isr=(2,), epoch=2, min_isr=1))  # an unclean election
+    one.follow(two)
+    await eventually(lambda: one.log.log_end_offset == 3)
+    assert one.content() == two.content()
