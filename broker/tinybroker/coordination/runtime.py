@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 # Most loads end sooner than a client that was told to retry would come back.
 LOAD_WAIT_MS = 500
+_LOAD_RETRY_MS = 200
 
 
 class Runtime(Generic[S]):
@@ -120,6 +121,10 @@ class Runtime(Generic[S]):
                 self._tasks.soon(lambda: self._load(shard))
                 return
         except KafkaError as error:
+            if error.code == ErrorCode.KAFKA_STORAGE_ERROR:
+                # A shortage, which passes: a log that has failed ends the leadership.
+                self._tasks.later(_LOAD_RETRY_MS, lambda: self._load(shard))
+                return
             self._failures[shard.index] = f"cannot load {self._topic}-{shard.index}: {error}"
             logger.error("%s", self._failures[shard.index])
         else:

@@ -171,3 +171,18 @@ def test_the_earliest_timer_of_a_key_fires_and_none_outlives_the_leadership(rig)
     rig.fail_over()
     rig.advance(100)
     assert fired == [10]
+
+
+def test_a_load_that_the_disk_refuses_is_tried_again(rig, monkeypatch):
+    def out_of_descriptors(offset, max_bytes):
+        raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, "Too many open files")
+
+    rig.put("a", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(rig.log, "read", out_of_descriptors)
+        rig.fail_over()
+        waiting = rig.get("a")
+        rig.advance(10 * LOAD_WAIT_MS)
+        assert waiting.exception() is not None
+    rig.advance(LOAD_WAIT_MS)
+    assert rig.get("a").result() == 1
