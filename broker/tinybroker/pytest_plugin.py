@@ -28,7 +28,6 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def kafka_cluster(request: pytest.FixtureRequest) -> Cluster:
     """A new tinybroker Cluster for this test. Shape it with @pytest.mark.kafka(...)."""
-    __tracebackhide__ = True
     from tinybroker import Cluster, CrashError, TinybrokerError
 
     options = _marked_options(request.node)
@@ -41,8 +40,10 @@ def kafka_cluster(request: pytest.FixtureRequest) -> Cluster:
     except CrashError:
         raise
     except TinybrokerError as error:
-        raise _refusal(str(error)) from None
-    return cluster
+        reason = str(error)
+    else:
+        return cluster
+    raise _refusal(reason)  # out here, pytest prints no chain of errors
 
 
 @pytest.fixture(scope="session")

@@ -151,6 +151,7 @@ def test_an_open_transaction_is_named_and_its_marker_is_no_lag(single):
         single.wait_for_records("orders", 1, timeout=0)
     assert len(single.wait_for_records("orders", 1, isolation_level="read_uncommitted")) == 1
     producer.commit_transaction(30)
+    producer.close()
     assert len(single.wait_for_records("orders", 1)) == 1
     groups.commit(single._session, "billing", {("orders", 0): 1})
     single.wait_for_lag("billing", 0, timeout=0)
