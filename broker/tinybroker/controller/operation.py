@@ -29,12 +29,13 @@ class Nodes(Protocol):
 
 
 class Position(NamedTuple):
-    """Where a replica's log ends. It holds for as long as the last two fields do."""
+    """Where a replica's log ends. It holds for as long as `broker_epoch` and `leader_epoch` do."""
 
     last_epoch: int
     end_offset: int
     broker_epoch: int
     leader_epoch: int
+    history: tuple[tuple[int, int], ...] = ()  # each epoch in the log, and its first offset
 
 
 class Context(NamedTuple):

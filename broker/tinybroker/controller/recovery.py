@@ -46,7 +46,7 @@ def recovered(
         return None
     if len(candidates) == 1:
         return with_leader(state, candidates[0])
-    # Any other replica takes part too: a log that reaches further lacks nothing that theirs hold.
+    # Any other replica takes part too: power losses may have left it with more than they hold.
     positions = known_positions(context, (topic.id, index), state)
     if len(positions) < len(candidates):
         return None
@@ -76,12 +76,24 @@ def elected_uncleanly(
     return with_leader(state._replace(elr=(), last_known_elr=(), intact=()), node)
 
 
-def _most_complete(positions: Mapping[int, Position], favoured: NodeIds) -> int:
+def _most_complete(positions: Mapping[int, Position], trusted: NodeIds) -> int:
     # A log that retention emptied has no last epoch, yet everything before its end was committed.
     committed = max((p.end_offset for p in positions.values() if p.last_epoch < 0), default=0)
 
     def rank(node: int) -> tuple[int, int, bool]:
         position = positions[node]
-        return position.last_epoch, position.end_offset, node in favoured
+        return position.last_epoch, position.end_offset, node in trusted
 
-    return max((n for n, p in positions.items() if p.end_offset >= committed), key=rank)
+    nodes = [node for node, position in positions.items() if position.end_offset >= committed]
+    if (best := max(among(nodes, trusted), key=rank, default=None)) is not None:
+        # A later last epoch proves nothing of the others. A deposed leader's last writes have one,
+        # in the place of older records that its successor went on to commit.
+        nodes = [n for n in nodes if n in trusted or _continues(positions[n], positions[best])]
+    return max(nodes, key=rank)
+
+
+def _continues(longer: Position, shorter: Position) -> bool:
+    """Whether `shorter` is a prefix of `longer`. What is before a log's history was committed."""
+    epochs = [epoch for epoch, start_offset in longer.history if start_offset < shorter.end_offset]
+    agrees = shorter.last_epoch < 0 or not epochs or epochs[-1] == shorter.last_epoch
+    return agrees and longer.end_offset >= shorter.end_offset

@@ -73,7 +73,13 @@ class Survey:
         if (state.node_id, state.broker_epoch) != (node, broker.epoch):
             return {}
         return {
-            key: Position(log.last_epoch, log.end_offset, broker.epoch, leader_epochs[key])
+            key: Position(
+                log.last_epoch,
+                log.end_offset,
+                broker.epoch,
+                leader_epochs[key],
+                tuple((each.epoch, each.start_offset) for each in log.epochs),
+            )
             for log in state.logs
             if (key := (log.topic_id, log.index)) in leader_epochs
         }

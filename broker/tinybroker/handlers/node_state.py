@@ -3,7 +3,7 @@
 from tinybroker.handlers.call import Call
 from tinybroker_protocol.errors import KafkaError
 from tinybroker_protocol.messages.node_state_request import NodeStateRequest
-from tinybroker_protocol.messages.node_state_response import LogEnd, NodeStateResponse
+from tinybroker_protocol.messages.node_state_response import EpochStart, LogEnd, NodeStateResponse
 
 
 async def handle(call: Call, request: NodeStateRequest) -> NodeStateResponse:
@@ -18,12 +18,15 @@ async def handle(call: Call, request: NodeStateRequest) -> NodeStateResponse:
         position = services.replicas.log_position(log.topic_id, log.index)
         if position is not None:
             last_epoch, end_offset = position
+            stored = services.store.get(log.topic_id, log.index)
+            history = [] if stored is None else stored.epochs.history()
             response.logs.append(
                 LogEnd(
                     topic_id=log.topic_id,
                     index=log.index,
                     last_epoch=last_epoch,
                     end_offset=end_offset,
+                    epochs=[EpochStart(epoch=epoch, start_offset=at) for epoch, at in history],
                 )
             )
     return response

@@ -16,6 +16,9 @@ class Epochs:
         self.latest = NO_EPOCH
         self.saved = False
 
+    def history(self) -> list[tuple[int, int]]:
+        return list(self._entries)
+
     def assign(self, epoch: int, start_offset: int) -> int:
         """Begin `epoch`, unless it is the latest, and return the offset at which it began."""
         if epoch < 0:

@@ -2,11 +2,17 @@
 from tinybroker_protocol.codec import Field, Message, Structure
 
 
+class EpochStart(Structure):
+    epoch: int = Field("int32")
+    start_offset: int = Field("int64")
+
+
 class LogEnd(Structure):
     topic_id: bytes = Field("uuid")
     index: int = Field("int32")
     last_epoch: int = Field("int32")
     end_offset: int = Field("int64")
+    epochs: list[EpochStart] = Field([EpochStart])
 
 
 class NodeStateResponse(Message):

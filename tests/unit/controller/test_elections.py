@@ -203,6 +203,25 @@ def test_a_replica_that_fell_behind_still_wins_if_the_others_lost_more(dark):
     assert dark.partition().leader == 3
 
 
+@pytest.mark.parametrize(
+    ("other", "winner"),
+    [
+        ((2, 50, (0, 0), (2, 6)), 3),
+        ((2, 50, (2, 40)), 3),  # retention has taken all that could be compared
+        ((2, 50, (0, 0), (2, 5)), 2),
+        ((2, 4, (0, 0), (2, 3)), 2),
+    ],
+)
+def test_a_replica_that_was_out_of_sync_wins_only_with_all_that_the_others_hold(
+    dark, other, winner
+):
+    dark.unfence(3)
+    dark.return_from_power_loss(1)
+    dark.return_from_power_loss(2)
+    dark.report({1: (0, 5), 2: (0, 6), 3: other})
+    assert dark.partition().leader == winner
+
+
 def test_a_position_from_before_a_restart_is_not_used(dark):
     dark.return_from_power_loss(1)
     dark.report({1: (0, 100)})
