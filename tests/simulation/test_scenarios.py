@@ -4,7 +4,8 @@ import pytest
 
 from tests.simulation import events
 from tests.simulation.ledger import stored_batches
-from tests.simulation.plan import Plan
+from tests.simulation.plan import FIRST_DIRECTORY, SECOND_DIRECTORY, Plan
+from tests.simulation.producers import CarelessProducer
 from tests.simulation.stage import play
 from tests.simulation.world import CLIENTS
 from tinybroker_protocol.errors import ErrorCode
@@ -226,3 +227,69 @@ def test_a_write_that_is_held_up_until_after_its_retry_is_not_stored_twice():
         assert await stage.read() == values
 
     play(scenario, seeds=[0])
+
+
+@pytest.mark.parametrize("end", ["kill", "lose_power"])
+def test_a_deposed_leaders_later_epoch_does_not_outrank_a_committed_record(end):
+    """The record is committed in a third epoch, which has no record of its own to show for it."""
+
+    async def scenario(world, stage):
+        async def elect(leader, *followers):
+            await stage.admin.reassign(stage.partition, [leader, *followers])
+            await stage.wait_until(lambda: stage.leader is leader)
+            await world.clock.sleep(500)
+
+        first, second, deposed = world.others(world.controller)[-3:]
+        await elect(first, second, deposed)
+        values = await stage.write()
+        heal = world.cut([deposed], [first, second])
+        late = world.tasks.spawn(stage.write())
+        await world.clock.sleep(500)
+        await elect(deposed, first, second)
+        careless = CarelessProducer(world, "careless")
+        assert not await careless.send(deposed, careless.draft(stage.partition), acks=1)
+        await elect(first, second, deposed)
+        deposed.kill()
+        heal()
+        values += await late
+
+        for machine in (first, second):
+            getattr(machine, end)()
+        deposed.start()
+        await stage.wait_until(lambda: deposed.process.ready)
+        first.start()
+        second.start()
+
+        assert await stage.read() == values
+
+    settings = {
+        "controller.quorum.target.voters": 1,
+        "leader.imbalance.check.interval.seconds": 1,
+        "log.flush.interval.messages": 1,
+    }
+    play(scenario, Plan(nodes=4).having(settings), seeds=[0])
+
+
+def test_the_replicas_of_a_directory_that_stays_failed_are_copied_to_other_nodes():
+    async def scenario(world, stage):
+        values = await stage.write()
+        machine = stage.leader
+        await stage.admin.move(stage.partition, machine, SECOND_DIRECTORY)
+        await stage.wait_until(lambda: stage.log(machine).path.startswith(SECOND_DIRECTORY))
+        sound = [log for log in machine.services.store.logs() if FIRST_DIRECTORY in log.path]
+        machine.fail_second_directory()
+        values += await stage.write()
+
+        await world.clock.sleep(9000)
+        assert stage.state.offline == (machine.id,) and not stage.state.reassigning
+        await stage.wait_until(lambda: machine.id not in stage.state.replicas)
+
+        assert len(stage.state.isr) == 3
+        assert sound and all(log.error is None for log in sound)
+        assert await stage.read() == values
+
+    settings = {
+        "log.dirs": f"{FIRST_DIRECTORY},{SECOND_DIRECTORY}",
+        "auto.replica.repair.delay.ms": 10_000,
+    }
+    play(scenario, Plan(nodes=4).having(settings), seeds=[0])

@@ -133,15 +133,15 @@ class Bench:
                 self.set_isr(live, topic.name, index)
 
     def report(self, positions, name="t", index=0):
-        """Nodes say where their logs end: `{node: (last leader epoch, end offset)}`."""
+        """Nodes say where their logs end: `{node: (last epoch, end offset, *history)}`."""
         key, state = (self.image.topics[name].id, index), self.partition(name, index)
-        for node, position in positions.items():
+        for node, (last_epoch, end_offset, *history) in positions.items():
             epochs = self.image.brokers[node].epoch, state.leader_epoch
-            self.state.leaderless[key][node] = Position(*position, *epochs)
+            self.state.leaderless[key][node] = Position(last_epoch, end_offset, *epochs, history)
         self.write([], [key])
 
     def reshape(self, lost=()):
         """One round of upkeep. Returns how many replicas it began to copy."""
         before = sum(len(state.adding) for _, _, state in self.image.partitions())
-        self.write(reshape(self.context(), lost))
+        self.write(reshape(self.context(), lost, ()))
         return sum(len(state.adding) for _, _, state in self.image.partitions()) - before

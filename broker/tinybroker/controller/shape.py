@@ -13,11 +13,14 @@ from tinybroker.metadata.records import Record, broker_record
 logger = logging.getLogger(__name__)
 
 
-def reshape(context: Context, lost: Collection[int]) -> list[Record]:
-    """Plan every move that is due. `lost` names the nodes that have been dead for too long."""
+def reshape(context: Context, lost: Collection[int], maimed: Collection[int]) -> list[Record]:
+    """Plan every move that is due.
+
+    `lost` nodes have been dead for too long, and `maimed` ones have had offline replicas as long.
+    """
     image, config = context.image, context.config
     plan = _Plan(image)
-    emptied = plan.staff(lost if config.auto_replica_repair_enable else ())
+    emptied = plan.staff(lost, maimed) if config.auto_replica_repair_enable else plan.staff((), ())
     newcomers = [broker for broker in plan.live if broker.owed_share]
     records: list[Record] = [
         broker_record(image.brokers[node]._replace(owed_share=True))
@@ -69,8 +72,8 @@ class _Plan:
             if seat.target != seat.state.target
         ]
 
-    def staff(self, lost: Collection[int]) -> list[int]:
-        """Replace the replicas of leaving and lost nodes, and add those that are wanted.
+    def staff(self, lost: Collection[int], maimed: Collection[int]) -> list[int]:
+        """Replace the replicas that are leaving, lost or offline, and add those that are wanted.
 
         Returns the lost nodes that gave up a replica.
         """
@@ -85,6 +88,8 @@ class _Plan:
                         self._drain(seat, node)
                     elif node in lost and seat.movable and self._fill(seat, node, self.live):
                         emptied[node] = None
+                    elif node in maimed and node in seat.state.offline and seat.movable:
+                        self._fill(seat, node, self.live)
                 while len(seat.target) < seat.state.wanted_replicas:
                     if not self._fill(seat, None, self.live):
                         break

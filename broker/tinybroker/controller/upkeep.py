@@ -27,6 +27,7 @@ class Upkeep:
         self._due = True
         self._disturbed = True  # since the last check of the leaders
         self._fenced_since_ms: dict[int, int] = {}
+        self._maimed_since_ms: dict[int, int] = {}
         self._dismissing: dict[int, None] = {}
         term.subscribe(self._on_change)
         term.spawn(self._keep_shape())
@@ -59,6 +60,15 @@ class Upkeep:
             if broker.fenced
         }
 
+    def _note_maimed(self) -> None:
+        """Which nodes have offline replicas. It is the leaders' check that brings a new one here."""
+        now_ms = self._term.clock.monotonic_ms()
+        self._maimed_since_ms = {
+            node: self._maimed_since_ms.get(node, now_ms)
+            for _, _, state in self._term.image.partitions()
+            for node in state.offline
+        }
+
     def _wake(self) -> None:
         self._due = True
         self._changed.notify()
@@ -68,17 +78,20 @@ class Upkeep:
         self._note_fenced()
         while True:
             self._due = False
+            self._note_maimed()
             now_ms = term.clock.monotonic_ms()
             delay_ms = term.config.auto_replica_repair_delay_ms
-            left_ms = {node: ms + delay_ms - now_ms for node, ms in self._fenced_since_ms.items()}
+            since_ms = self._fenced_since_ms, self._maimed_since_ms
+            cutoff_ms = now_ms - delay_ms
             if term.image.topics:
                 from tinybroker.controller.shape import reshape
 
-                lost = [node for node, ms in left_ms.items() if ms <= 0]
-                if records := reshape(term.state.context(), lost):
+                lost, maimed = ([n for n in each if each[n] <= cutoff_ms] for each in since_ms)
+                if records := reshape(term.state.context(), lost, maimed):
                     term.write(records)
             self._dismiss_drained()
-            next_ms = min((ms for ms in left_ms.values() if ms > 0), default=None)
+            left_ms = (ms - cutoff_ms for each in since_ms for ms in each.values())
+            next_ms = min((ms for ms in left_ms if ms > 0), default=None)
             await self._changed.until(lambda: self._due, next_ms)
 
     async def _restore_leaders(self) -> None:
