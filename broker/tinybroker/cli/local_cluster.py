@@ -60,11 +60,17 @@ def serve_cluster(
     settings: Mapping[str, str],
     *,
     log_level: str | None,
+    log_format: str,
+    metrics_port: int | None,
     place: str | None,
 ) -> None:
     config = layout.shared_config(settings, "--nodes")
     layout.check_directory(directory, count)
     addresses = _consecutive_addresses(first, count)
+    detail = f"{count} nodes; {place or f'data in {directory}'}"
+    if metrics_port is not None:
+        metrics_port = _first_metrics_port(metrics_port, addresses)
+        detail += f"; metrics on ports {metrics_port} to {metrics_port + count - 1}"
     dialled = [a._replace(host="localhost") if is_wildcard(a.host) else a for a in addresses]
     lock = _lock(directory)
     founding = layout.is_blank(directory)
@@ -74,6 +80,10 @@ def serve_cluster(
             arguments = ["--host", address.host, "--port", str(address.port)]
             arguments += ["--data-dir", layout.node_directory(directory, node_id)]
             arguments += ["--log-level", log_level or "warning", "--set", f"node.id={node_id}"]
+            if log_format != "text":
+                arguments += ["--log-format", log_format]
+            if metrics_port is not None:
+                arguments += ["--metrics-port", str(metrics_port + node_id - 1)]
             if not (founding and node_id == 1):
                 others = (each for each in dialled if each.port != address.port)
                 arguments += ["--join", ",".join(map(str, others))]
@@ -83,7 +93,7 @@ def serve_cluster(
                 selector.register(child.output, selectors.EVENT_READ, child)
             _await_ready_lines(selector, count)
             _await_quorum(dialled, layout.voter_count(count, config))
-            say_ready(addresses, f"{count} nodes; {place or f'data in {directory}'}")
+            say_ready(addresses, detail)
             _report_ends(selector)
     finally:
         _stop(children)
@@ -98,6 +108,15 @@ def _consecutive_addresses(first: Address, count: int) -> list[Address]:
     addresses = [first._replace(port=first.port + index) for index in range(count)]
     asyncio.run(_try_listening(addresses))
     return addresses
+
+
+def _first_metrics_port(wanted: int, nodes: list[Address]) -> int:
+    while True:
+        first = _consecutive_addresses(nodes[0]._replace(port=wanted), len(nodes))[0].port
+        if abs(first - nodes[0].port) >= len(nodes):
+            return first
+        if wanted:
+            raise StartupError(f"the {len(nodes)} metrics ports from {first} overlap the nodes'")
 
 
 async def _try_listening(addresses: list[Address]) -> None:

@@ -9,10 +9,12 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 
+from tinybroker.cli.logs import log_to_standard_error
 from tinybroker.cli.output import say_ready
 from tinybroker.config.address import Address
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.handlers.addresses import Guide
+from tinybroker.node.collector import pace_collector
 from tinybroker.node.node import Node
 from tinybroker.node.system import new_event_loop, open_file_share, system_ports
 
@@ -27,12 +29,14 @@ def serve_node(
     supervised: bool,
     log_level: str | None,
     place: str | None,
+    log_format: str = "text",
+    metrics_port: int | None = None,
     guide: Guide | None = None,
     prepare: Callable[[Node], Awaitable[None]] | None = None,
 ) -> None:
     """`prepare` runs once the node serves, and before it says so."""
     _raise_descriptor_limit()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    log_to_standard_error(log_format)
     logger = logging.getLogger("tinybroker")
     if log_level is None:  # a start that goes well prints its ready line, and what it ignored
         logging.getLogger("tinybroker.config").setLevel(logging.INFO)
@@ -46,18 +50,32 @@ def serve_node(
 
     async def serve() -> None:
         ports = system_ports(durable=durable)
+        if metrics_port is not None:
+            from tinybroker.node.metrics.monitor import Monitor
+            from tinybroker.node.metrics.recorder import Recorder
+
+            recorder = Recorder()
+            ports = ports._replace(meter=recorder)
         node = Node(config, ports, join=join, max_open_files=open_file_share(), guide=guide)
         stop_asked = _stop_requests(supervised)
+        detail, monitor = place or f"data in {', '.join(config.log_dirs)}", None
         try:
             await node.bind()
+            if metrics_port is not None:
+                monitor = Monitor(node, recorder)
+                port = await monitor.listen(node.address._replace(port=metrics_port))
+                detail += f"; metrics on port {port}"
             if await _unless_asked_to_stop(node, asyncio.create_task(start(node)), stop_asked):
-                say_ready([node.address], place or f"data in {', '.join(config.log_dirs)}")
+                say_ready([node.address], detail)
+                pace_collector()
                 logger.setLevel((log_level or "info").upper())
                 await _unless_asked_to_stop(node, node.crashed, stop_asked)
             await node.stop(hand_over=stop_asked.result())
             if node.crashed.done():
                 raise node.crashed.result()
         finally:
+            if monitor is not None:
+                monitor.close()
             node.abort()
 
     with asyncio.Runner(loop_factory=new_event_loop) as runner:

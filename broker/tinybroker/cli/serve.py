@@ -74,6 +74,19 @@ def _addresses(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) ->
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
     help="What to log on standard error.  [default: info, once the node is ready]",
 )
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    show_default=True,
+    help="Either way, an event takes one line.",
+)
+@click.option(
+    "--metrics-port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="Serve /metrics, /healthz and /readyz over HTTP; 0 picks a free port.",
+)
 @click.option("--supervised", is_flag=True, hidden=True)  # stop when standard input closes
 def command(
     host: str,
@@ -85,6 +98,8 @@ def command(
     join: list[Address],
     nodes: int,
     log_level: str | None,
+    log_format: str,
+    metrics_port: int | None,
     supervised: bool,
 ) -> None:
     """Run a broker, or a local cluster.
@@ -112,7 +127,16 @@ def command(
         if nodes > 1:
             from tinybroker.cli.local_cluster import serve_cluster
 
-            serve_cluster(nodes, address, directory, settings, log_level=log_level, place=place)
+            serve_cluster(
+                nodes,
+                address,
+                directory,
+                settings,
+                log_level=log_level,
+                log_format=log_format,
+                metrics_port=metrics_port,
+                place=place,
+            )
             return
 
         from pathlib import Path
@@ -137,6 +161,8 @@ def command(
                 durable=not ephemeral,
                 supervised=supervised,
                 log_level=log_level,
+                log_format=log_format,
+                metrics_port=metrics_port,
                 place=place,
             )
         except NodeRemovedError as removal:

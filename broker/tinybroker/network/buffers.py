@@ -9,40 +9,61 @@ _LEAST_FETCH_BYTES = 64 << 10
 
 
 class Holder(Protocol):
-    is_node: bool
-
     def drop(self, limit: str, reason: str) -> None:
         """End the connection, which releases what it holds."""
 
 
+class Pile:
+    """The connections that hold bytes for one reason, the longest without progress first."""
+
+    __slots__ = ("reason", "sizes", "total")
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+        self.sizes: dict[Holder, int] = {}
+        self.total = 0
+
+
 class Buffers:
-    """A connection that holds nothing has no entry, so a request answered at once costs nothing."""
+    """A connection that holds nothing has no entry, so a request answered at once costs nothing.
+
+    Room is made in the largest pile, so clients that never read cannot push out one that writes.
+    """
 
     def __init__(self, config: Callable[[], BrokerConfig]) -> None:
         self.total = 0
+        self.unread = Pile("it does not read its responses")
+        self.unfinished = Pile("its request is unfinished")
+        self.waiting = Pile("its requests are waiting")
+        self.of_nodes = Pile("it is another node's")
         self._config = config
-        self._holders: dict[Holder, int] = {}  # longest without progress first
+        self._piles: dict[Holder, Pile] = {}
 
     def fetch_room(self) -> int:
         """How many bytes of records a client's next Fetch answer may carry."""
         return max(_LEAST_FETCH_BYTES, (self._config().max_buffered_bytes - self.total) // 2)
 
-    def hold(self, holder: Holder, size: int, *, progressed: bool) -> None:
-        holders = self._holders
-        self.total += size - holders.get(holder, 0)
-        if progressed or not size:
-            holders.pop(holder, None)
-        if not size:
-            return
-        holders[holder] = size
-        limit = self._config().max_buffered_bytes
-        # The last holder stays, so that a request or a batch above the limit can still get through.
-        while self.total > limit and len(holders) > 1:
-            stalest = next((each for each in holders if not each.is_node), None)
-            if stalest is None:
-                return
-            stalest.drop(
-                "max.buffered.bytes",
-                f"connections hold over {limit} bytes, and this one, with {holders[stalest]},"
-                " has gone longest without progress",
-            )
+    def hold(self, holder: Holder, size: int, pile: Pile, *, progressed: bool) -> None:
+        if progressed or not size or self._piles.get(holder) is not pile:
+            self.release(holder)
+        if size:
+            growth = size - pile.sizes.get(holder, 0)
+            self._piles[holder], pile.sizes[holder] = pile, size
+            pile.total += growth
+            self.total += growth
+            if self.total > (limit := self._config().max_buffered_bytes):
+                self._make_room(limit)
+
+    def release(self, holder: Holder) -> None:
+        if (pile := self._piles.pop(holder, None)) is not None:
+            size = pile.sizes.pop(holder)
+            pile.total -= size
+            self.total -= size
+
+    def _make_room(self, limit: int) -> None:
+        # The last client stays, so that a request or a batch above the limit can still get through.
+        while self.total > limit and len(self._piles) - len(self.of_nodes.sizes) > 1:
+            pile = max(self.unread, self.unfinished, self.waiting, key=lambda each: each.total)
+            stalest, size = next(iter(pile.sizes.items()))
+            reason = f"{pile.reason}, and it holds {size} of the {limit} bytes that all share"
+            stalest.drop("max.buffered.bytes", reason)

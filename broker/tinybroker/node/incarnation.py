@@ -40,9 +40,10 @@ class Incarnation:
         self.bound: dict[str, Address] = {}
         self._config = config
         self._server = Server(ports.network, self.dispatcher, system.connection_share())
+        self.commons = self._server.commons
         self._membership: Membership | None = None
         self._lifecycle: Lifecycle | None = None
-        self._ready = False
+        self.ready = False
 
     async def bind(
         self,
@@ -85,13 +86,13 @@ class Incarnation:
         await services.membership.settled()
         if services.security is not None:
             services.security.caught_up.set()
-        self._ready = True
+        self.ready = True
         self.dispatcher.reach(Stage.READY)
 
     async def shut_down(self, *, hand_over: bool) -> None:
         """Everything that a clean stop does before `abort`."""
         services, lifecycle = self.services, self._lifecycle
-        if self._ready and hand_over and self._config.controlled_shutdown_enable:
+        if self.ready and hand_over and self._config.controlled_shutdown_enable:
             if lifecycle is not None:
                 await lifecycle.hand_over()
             await services.quorum.resign()

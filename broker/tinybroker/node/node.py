@@ -10,6 +10,7 @@ from tinybroker.errors import StartupError
 from tinybroker.handlers.addresses import Guide
 from tinybroker.handlers.dispatch import Dispatcher
 from tinybroker.handlers.services import Services
+from tinybroker.network.commons import Commons
 from tinybroker.node import wiring
 from tinybroker.node.incarnation import Incarnation
 from tinybroker.ports import Ports
@@ -46,6 +47,7 @@ class Node:
         self._ready: asyncio.Future[None] = loop.create_future()
         self._ended: asyncio.Future[None] = loop.create_future()
         self._starting: asyncio.Task[None] | None = None
+        self._stopping = False
         self._run = self._new_incarnation()
 
     @property
@@ -55,6 +57,15 @@ class Node:
     @property
     def dispatcher(self) -> Dispatcher:
         return self._run.dispatcher
+
+    @property
+    def commons(self) -> Commons:
+        return self._run.commons
+
+    @property
+    def serving(self) -> bool:
+        """Whether it has started, and has not begun to stop."""
+        return self._run.ready and not (self._stopping or self._ended.done())
 
     @property
     def address(self) -> Address:
@@ -87,6 +98,7 @@ class Node:
 
     async def stop(self, hand_over: bool = True) -> None:
         """Hand over leadership, flush, mark the stop as clean, and wait for every task."""
+        self._stopping = True
         if self._starting is not None:
             self._starting.cancel()
         try:

@@ -50,7 +50,7 @@ class Election:
         self.predecessor: Predecessor | None = None
         self.deadline_ms = now_ms
         self._journal = journal
-        self._timeouts = timeouts
+        self.timeouts = timeouts
         self._random = random
         self._quiet_until_ms = now_ms
         self._rounds = 0
@@ -62,17 +62,23 @@ class Election:
     def epoch(self) -> int:
         return self._journal.ballot.epoch
 
+    def retime(self, timeouts: Timeouts) -> None:
+        """Deadlines that are already set stay as they are."""
+        self.timeouts = timeouts
+        if self.leadership is not None:
+            self.leadership.timeout_ms = timeouts.fetch_ms
+
     def tick(self, now_ms: int) -> Canvass:
         if now_ms < self.deadline_ms:
             return []
         if self.leadership is not None:
-            self.deadline_ms = now_ms + self._timeouts.fetch_ms // 4
+            self.deadline_ms = now_ms + self.timeouts.fetch_ms // 4
             if not self.leadership.has_quorum(now_ms):
                 self.step_down(now_ms)
             return []
         self.in_contact = False
         self.role = Role.FOLLOWER
-        self.deadline_ms = now_ms + self._jitter(self._timeouts.election_ms)
+        self.deadline_ms = now_ms + self._jitter(self.timeouts.election_ms)
         # A voter whose removal is not known to be committed may hold the only log that can win.
         if not any(roster.is_voter(self.me) for roster in self._journal.possible_rosters()):
             return []
@@ -95,7 +101,7 @@ class Election:
         if request.epoch != self.epoch or response.error_code:
             return []
         if not response.granted and self.role in (Role.PROSPECTIVE, Role.CANDIDATE):
-            backoff_ms = self._timeouts.retry_ms << min(self._rounds, 16)
+            backoff_ms = self.timeouts.retry_ms << min(self._rounds, 16)
             self.deadline_ms = min(self.deadline_ms, now_ms + self._jitter(backoff_ms))
         if request.pre_vote and self.role is Role.PROSPECTIVE:
             self._pre_votes[voter] = response.granted
@@ -109,7 +115,7 @@ class Election:
         """Take in another node's epoch, and that epoch's leader if it knows one."""
         if epoch > self.epoch:
             if self.role is not Role.FOLLOWER:
-                self._follow(now_ms + self._jitter(self._timeouts.election_ms))
+                self._follow(now_ms + self._jitter(self.timeouts.election_ms))
             self.leader, self.in_contact, self._votes = None, False, []
             self._journal.cast(Ballot(epoch))
         if epoch == self.epoch and self.leader is None and leader not in (None, self.me):
@@ -135,7 +141,7 @@ class Election:
     def step_down(self, now_ms: int) -> None:
         """Stop leading, and leave the next election to the others."""
         self.leader, self.in_contact = None, False
-        self._keep_quiet(now_ms + self._timeouts.fetch_ms)
+        self._keep_quiet(now_ms + self.timeouts.fetch_ms)
 
     def _pre_vote(self, now_ms: int, request: QuorumVoteRequest) -> bool:
         if self.in_contact:
@@ -149,7 +155,7 @@ class Election:
         tied = self.role is not Role.FOLLOWER and now_ms < self._round_started_ms + _TIE_MS
         if tied and theirs == ours and self.me < rival and self._pre_votes.get(rival, True):
             return False
-        self._keep_quiet(now_ms + self._jitter(self._timeouts.election_ms // 2))
+        self._keep_quiet(now_ms + self._jitter(self.timeouts.election_ms // 2))
         return True
 
     def _vote(self, now_ms: int, request: QuorumVoteRequest) -> bool:
@@ -160,7 +166,7 @@ class Election:
         if (request.last_epoch, request.end_offset) < self._position():
             return False
         self._journal.cast(Ballot(self.epoch, candidate))
-        self._keep_quiet(now_ms + self._jitter(self._timeouts.election_ms))
+        self._keep_quiet(now_ms + self._jitter(self.timeouts.election_ms))
         return True
 
     def _tally_pre_votes(self, now_ms: int) -> Canvass:
@@ -169,14 +175,14 @@ class Election:
             return []
         self._journal.cast(Ballot(self.epoch + 1, self.me))
         self.role, self.leader, self._votes = Role.CANDIDATE, None, [self.me]
-        self.deadline_ms = now_ms + self._jitter(self._timeouts.election_ms)
+        self.deadline_ms = now_ms + self._jitter(self.timeouts.election_ms)
         self._tally_votes(now_ms)
         return self._canvass(pre_vote=False)
 
     def _tally_votes(self, now_ms: int) -> None:
         if self._journal.roster.is_majority(self._votes):
             self._votes = []
-            self.leadership = Leadership(self.me, self._journal, self._timeouts.fetch_ms, now_ms)
+            self.leadership = Leadership(self.me, self._journal, self.timeouts.fetch_ms, now_ms)
             self.role, self.leader, self.in_contact = Role.LEADER, self.me, True
             self._rounds = 0
 
@@ -196,7 +202,7 @@ class Election:
         return [(key, ask(key)) for key in keys if key != self.me]
 
     def _trust_leader(self, now_ms: int) -> None:
-        self._follow(now_ms + self._timeouts.fetch_ms)
+        self._follow(now_ms + self.timeouts.fetch_ms)
         self.in_contact = True
         self._quiet_until_ms = now_ms
         self._rounds = 0

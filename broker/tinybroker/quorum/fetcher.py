@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, closing
 
 from tinybroker.client.channel import Channel, Dialer, Refused, Unreachable
 from tinybroker.config.address import Address
-from tinybroker.quorum.election import Timeouts
 from tinybroker.quorum.raft import Raft
 from tinybroker_protocol.errors import KafkaError
 
@@ -21,13 +20,11 @@ class Fetcher:
         raft: Raft,
         dialer: Dialer,
         own_address: Address,
-        timeouts: Timeouts,
         event: Callable[[], AbstractContextManager[int]],
     ) -> None:
         self._raft = raft
         self._dialer = dialer
         self._own_address = own_address
-        self._timeouts = timeouts
         self._event = event
         self._target: tuple[int, Address | None] = (0, None)
         self._task: asyncio.Task[None] | None = None
@@ -55,9 +52,10 @@ class Fetcher:
     async def _fetch(self, channel: Channel) -> bool:
         request = self._raft.next_fetch()
         request.host, request.port = self._own_address
-        request.max_wait_ms = self._timeouts.fetch_ms // 4 if self._raft.election.in_contact else 0
+        timeouts = self._raft.election.timeouts
+        request.max_wait_ms = timeouts.fetch_ms // 4 if self._raft.election.in_contact else 0
         try:
-            response = await channel.call(request, request.max_wait_ms + self._timeouts.request_ms)
+            response = await channel.call(request, request.max_wait_ms + timeouts.request_ms)
         except Refused:
             with self._event() as now_ms:
                 self._raft.election.lose_leader(now_ms, refused=True)

@@ -140,7 +140,8 @@ class Journal:
         """Waits out a lack of space or descriptors. Any other failure stops the node."""
         while True:
             try:
-                return await self._log.flush()
+                with self._ports.timing("quorum_fsync"):
+                    return await self._log.flush()
             except KafkaError:
                 await self._ports.clock.sleep(_FLUSH_RETRY_MS)
 

@@ -26,7 +26,7 @@ class Leadership:
     def __init__(self, me: Key, journal: Journal, timeout_ms: int, now_ms: int) -> None:
         self._me = me
         self._journal = journal
-        self._timeout_ms = timeout_ms
+        self.timeout_ms = timeout_ms
         self._since_ms = now_ms
         self._progress: dict[Key, _Progress] = {}
         self.revision = 0
@@ -59,7 +59,7 @@ class Leadership:
 
     def has_quorum(self, now_ms: int) -> bool:
         """Whether a majority still fetches. It waits longer than they do, so they act first."""
-        horizon_ms = now_ms - self._timeout_ms * 3 // 2
+        horizon_ms = now_ms - self.timeout_ms * 3 // 2
         heard = [key for key, each in self._progress.items() if (each.contact_ms or 0) > horizon_ms]
         return self._since_ms > horizon_ms or self._journal.roster.is_majority([self._me, *heard])
 
@@ -137,7 +137,7 @@ class Leadership:
     def _condition(self, progress: _Progress, now_ms: int) -> tuple[bool, bool]:
         """Whether a node is live, and whether it has lately been caught up."""
         contact, caught_up = (
-            moment_ms is not None and now_ms - moment_ms < self._timeout_ms
+            moment_ms is not None and now_ms - moment_ms < self.timeout_ms
             for moment_ms in (progress.contact_ms, progress.caught_up_ms)
         )
         return contact and not progress.hung_up, caught_up

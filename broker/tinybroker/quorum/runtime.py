@@ -23,6 +23,7 @@ from tinybroker.quorum.leadership import Leadership
 from tinybroker.quorum.peers import Peers
 from tinybroker.quorum.raft import Raft
 from tinybroker.quorum.roster import Key, Member, Roster
+from tinybroker.quorum.timing import Timing
 from tinybroker_protocol.errors import ErrorCode, KafkaError
 from tinybroker_protocol.messages.quorum_fetch_request import QuorumFetchRequest
 from tinybroker_protocol.messages.quorum_fetch_response import QuorumFetchResponse
@@ -51,19 +52,17 @@ class Quorum:
         self.dialer = dialer
         self.awake = AwakeClock(ports.clock, tasks)
         self.changed = Signal(ports.clock)
-        self.timeouts = Timeouts(
-            config().controller_quorum_fetch_timeout_ms,
-            config().controller_quorum_election_timeout_ms,
-            config().controller_quorum_retry_backoff_ms,
-            config().controller_quorum_request_timeout_ms,
-        )
+        self._config = config
         self._tasks = tasks
+        self._timing = None if ports.meter is None else Timing(ports.meter, ports.clock.precise_s)
         self._journal = journal
-        self._election = Election(me.key, journal, self.timeouts, ports.random, self.awake.now_ms())
+        self._election = Election(
+            me.key, journal, _timeouts(config()), ports.random, self.awake.now_ms()
+        )
         self._raft = Raft(self._election, journal)
         self._applier = Applier(journal, machine, config, tasks, ports.workers)
         self._peers = Peers(dialer, self, lambda: () if self._election.in_contact else hints)
-        self._fetcher = Fetcher(self._raft, dialer, me.address, self.timeouts, self._event)
+        self._fetcher = Fetcher(self._raft, dialer, me.address, self._event)
         self._listeners: list[LeadershipListener] = []
         self._active: Leadership | None = None  # the one that the listeners have been told of
         self._commits: deque[tuple[int, asyncio.Future[None]]] = deque()
@@ -74,6 +73,7 @@ class Quorum:
         self._known_leader: tuple[int, Member | None] = (-1, None)
         self._known_nodes: object = None
         self._applier.catch_up()
+        self._election.retime(_timeouts(config()))
 
     def watch(self, listener: LeadershipListener) -> None:
         self._listeners.append(listener)
@@ -81,6 +81,10 @@ class Quorum:
     def start(self) -> None:
         self._started = True
         self._tick()
+
+    @property
+    def timeouts(self) -> Timeouts:
+        return self._election.timeouts
 
     @property
     def epoch(self) -> int:
@@ -174,6 +178,8 @@ class Quorum:
         self._peers.learn(sender, Address(request.host, request.port))
         with self._event() as now_ms:
             self._raft.note_fetch(now_ms, request)
+            if self._timing is not None and self.is_leader and self.roster.holds(sender):
+                self._timing.replicated(request.node_id, request.end_offset)
         wait_ms = min(request.max_wait_ms, self.timeouts.fetch_ms // 4)
         await self._log_moved.until(lambda: self._raft.can_answer(request), wait_ms)
         return self._raft.answer_fetch(request)
@@ -234,6 +240,8 @@ class Quorum:
         except KafkaError:
             self._tasks.spawn(self.resign())
             raise
+        if self._timing is not None:
+            self._timing.appended(end_offset)
         self._log_moved.notify()
         self._flush_soon()
         return end_offset
@@ -310,7 +318,11 @@ class Quorum:
         self._arm_timer()
 
     def _apply(self) -> None:
-        self._applier.catch_up()
+        if self._timing is not None:
+            self._timing.committed(self.commit_offset)
+        with self.dialer.ports.timing("quorum_apply"):
+            self._applier.catch_up()
+        self._election.retime(_timeouts(self._config()))
         while self._commits and self._commits[0][0] <= self.applied_offset:
             _, future = self._commits.popleft()
             if not future.done():
@@ -320,6 +332,8 @@ class Quorum:
 
     def _deactivate(self) -> None:
         self._active = None
+        if self._timing is not None:
+            self._timing.forget()
         while self._commits:
             self._fail(self._commits.popleft()[1])
         for listener in self._listeners:
@@ -346,3 +360,13 @@ class Quorum:
                 self._timer.cancel()
             self._timer_due_ms = due_ms
             self._timer = self._tasks.later(max(due_ms - self.awake.now_ms(), 1), self._tick)
+
+
+def _timeouts(config: BrokerConfig) -> Timeouts:
+    """The defaults follow the size of the cluster, so they can change with any batch."""
+    return Timeouts(
+        config.controller_quorum_fetch_timeout_ms,
+        config.controller_quorum_election_timeout_ms,
+        config.controller_quorum_retry_backoff_ms,
+        config.controller_quorum_request_timeout_ms,
+    )

@@ -111,7 +111,8 @@ class Flusher:
         self.small_files, self.has_new_names, self.folder_is_new = {}, False, False
         self._busy, synced = True, False
         try:
-            await volume.ports.workers.run(partial(_sync, volume.disk, files, folders))
+            with volume.ports.timing("log_fsync"):
+                await volume.ports.workers.run(partial(_sync, volume.disk, files, folders))
             synced = True
         except _SyncFailed as failure:
             # The kernel may have dropped the pages, and a second fsync would not say so.

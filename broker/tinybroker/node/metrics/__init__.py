@@ -1,0 +1,1 @@
+"""Metrics and health checks over HTTP. Loaded only where they are asked for. Internal."""
