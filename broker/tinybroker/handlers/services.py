@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tinybroker.controller.enrolment import Enrolment
     from tinybroker.controller.link import ControllerLink
     from tinybroker.groups.coordinator import GroupCoordinator
+    from tinybroker.handlers.addresses import Guide
     from tinybroker.handlers.inflation import Inflation
     from tinybroker.metadata.view import MetadataView
     from tinybroker.node.membership.membership import Membership
@@ -35,6 +36,7 @@ class Services:
     store: "LogStore"
     inflation: "Inflation"
     membership: "Membership"
+    guide: "Guide | None" = None
     security: "Security | None" = None
 
     # From Stage.WIRED

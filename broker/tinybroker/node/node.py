@@ -73,6 +73,18 @@ class Node:
         first, *_ = self._config.client_listeners or self._config.listeners
         return self._run.bound[first.name]
 
+    def obstacle(self) -> str | None:
+        """What keeps it from serving clients now, if anything."""
+        services = self.services
+        if not self.serving:
+            return "the node is starting or stopping"
+        if services.quorum.leader is None:
+            return "the node is in touch with no controller"
+        is_broker = "broker" in services.config().process_roles
+        if is_broker and not services.metadata.image.is_live(services.node_id):
+            return "the controller has fenced the node"
+        return None
+
     async def bind(self) -> None:
         """Lock and recover the data directories, and listen. Raises `StartupError`."""
         self._config.log_ignored()

@@ -67,22 +67,11 @@ class Monitor:
             if self._changes is None or self._changes.metadata is not metadata:
                 self._changes = Changes(metadata, self._recorder)
 
-    def _obstacle(self) -> str | None:
-        services = self._node.services
-        if not self._node.serving:
-            return "the node is starting or stopping"
-        if services.quorum.leader is None:
-            return "the node is in touch with no controller"
-        is_broker = "broker" in services.config().process_roles
-        if is_broker and not services.metadata.image.is_live(services.node_id):
-            return "the controller has fenced the node"
-        return None
-
     async def _health(self) -> Reply:
         return Reply(HTTPStatus.OK, b"ok\n")
 
     async def _readiness(self) -> Reply:
-        if obstacle := self._obstacle():
+        if obstacle := self._node.obstacle():
             return Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"not ready: {obstacle}\n".encode())
         return Reply(HTTPStatus.OK, b"ready\n")
 
@@ -95,7 +84,9 @@ class Monitor:
     async def _scrape(self) -> Reply:
         node = self._node
         self._watch_changes()
-        found = [*families.of_process(self._recorder, node.commons, ready=not self._obstacle())]
+        found = [
+            *families.of_process(self._recorder, node.commons, ready=not self._node.obstacle())
+        ]
         if node.serving:
             services = node.services
             found += families.of_cluster(services, await measure_lags(services))
