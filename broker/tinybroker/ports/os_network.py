@@ -4,9 +4,11 @@ import asyncio
 import errno
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from ssl import SSLContext
 
 from tinybroker.config.address import Address
+from tinybroker.ports.resolver import Resolver
 
 _BACKLOG = 1024
 _FREE_PORT_ATTEMPTS = 16
@@ -25,6 +27,9 @@ class OsListener:
 
 
 class OsNetwork:
+    def __init__(self) -> None:
+        self._resolver = Resolver()
+
     async def listen(
         self,
         address: Address,
@@ -50,7 +55,13 @@ class OsNetwork:
             protocol = TlsStream(tls, protocol, address.host)
         # With one address to try, a refusal is reported as such and needs no resolver thread.
         host = "127.0.0.1" if address.host == "localhost" else address.host
-        await asyncio.get_running_loop().create_connection(lambda: protocol, host, address.port)
+        *others, last = await self._resolver.resolve(host)
+        loop = asyncio.get_running_loop()
+        for numeric in others:
+            with suppress(OSError):
+                await loop.create_connection(lambda: protocol, numeric, address.port)
+                return
+        await loop.create_connection(lambda: protocol, last, address.port)
 
 
 def _bind_all(address: Address) -> list[socket.socket]:
