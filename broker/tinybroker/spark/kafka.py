@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from tinybroker.client import topics
 from tinybroker.client.dialects import settings_for
 from tinybroker.client.session import Session
 
@@ -41,9 +42,12 @@ def read_range(
     ends: Mapping[int, int],
 ) -> "DataFrame":
     """The committed records that the topic still has before `ends`."""
+    starts = topics.offsets(session, topic, topics.EARLIEST, partitions=ends)
+    ends = {partition: max(end, starts[partition]) for partition, end in ends.items()}
     return (
         spark.read.format("kafka")
         .options(**source_options(session, topic))
+        .option("startingOffsets", json.dumps({topic: starts}))
         .option("endingOffsets", json.dumps({topic: ends}))
         .option("failOnDataLoss", "false")
         .load()

@@ -194,7 +194,7 @@ def _write(job: Job, part: _Part, progress: Progress) -> int:
             progress(f"{part.path}: {ledger.tally(range(lanes)).rows:,} of {total:,} rows written")
 
         with _reporting(report):
-            rows.foreachPartition(functools.partial(write_lanes, job))  # type: ignore[arg-type]
+            rows.foreachPartition(functools.partial(write_lanes, job))
     return total - before
 
 

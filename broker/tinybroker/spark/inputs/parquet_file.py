@@ -31,7 +31,7 @@ class _Encoder(NamedTuple):
     plain: pa.DataType
     write: Callable[[Any], str]
 
-    def __call__(self, value: object) -> str:
+    def encode(self, value: object) -> str:
         return "null" if value is None else self.write(value)
 
 
@@ -61,7 +61,7 @@ def _entries(file: pq.ParquetFile, source: Source) -> Iterator[Entry | BadRow]:
     number = 0
     for batch in file.iter_batches(_BATCH_ROWS):
         columns = [
-            map(encoder, column.cast(encoder.plain).to_pylist())
+            map(encoder.encode, column.cast(encoder.plain).to_pylist())
             for encoder, column in zip(encoders, batch.columns, strict=True)
         ]
         for fields in zip(*columns, strict=True):
@@ -102,17 +102,19 @@ def _nested_encoder(kind: pa.DataType) -> _Encoder:
         fields = {field.name: _encoder(field.type) for field in kind}
         return _Encoder(
             pa.struct({name: each.plain for name, each in fields.items()}),
-            lambda value: _object((json_text(n), each(value[n])) for n, each in fields.items()),
+            lambda value: _object(
+                (json_text(n), each.encode(value[n])) for n, each in fields.items()
+            ),
         )
     if pa.types.is_map(kind):
         key, item = _encoder(kind.key_type), _encoder(kind.item_type)
         return _Encoder(
             pa.map_(key.plain, item.plain),
-            lambda pairs: _object((_name(key(k)), item(v)) for k, v in pairs),
+            lambda pairs: _object((_name(key.encode(k)), item.encode(v)) for k, v in pairs),
         )
     element = _encoder(kind.value_type)
     return _Encoder(
-        pa.large_list(element.plain), lambda items: f"[{','.join(map(element, items))}]"
+        pa.large_list(element.plain), lambda items: f"[{','.join(map(element.encode, items))}]"
     )
 
 
