@@ -13,15 +13,15 @@ if TYPE_CHECKING:
 
     from tinybroker.testing.cluster import Cluster
 
-_CLUSTER_OPTIONS = ("nodes", "processes", "broker_config")
+_CLUSTER_OPTIONS = ("nodes", "processes", "broker_config", "tls", "users")
 _TOPIC_OPTIONS = ("partitions", "replication_factor", "config")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "kafka(nodes=1, topics={name: partitions}, broker_config={}, processes=False): "
-        "the cluster that the kafka_cluster fixture starts",
+        "kafka(nodes=1, topics={name: partitions}, broker_config={}, processes=False, "
+        "tls=False, users={name: password}): the cluster that the kafka_cluster fixture starts",
     )
 
 

@@ -61,6 +61,12 @@ class TestMarkers:
         assert kafka_cluster.records("outer") == []
 
 
+@pytest.mark.kafka(tls=True, users={"ann": "secret"}, topics=["orders"])
+def test_the_marker_can_ask_for_tls_and_logins(kafka_cluster):
+    assert "SASL_SSL" in kafka_cluster.client_config("kafka-python", user="ann").values()
+    assert kafka_cluster.records("orders") == []
+
+
 def test_the_cluster_is_usable_from_inside_an_event_loop(kafka_cluster):
     async def scenario():
         async with AIOKafkaProducer(bootstrap_servers=kafka_cluster.bootstrap_servers) as producer:
