@@ -16,7 +16,7 @@ from tinybroker.config.broker import BrokerConfig
 from tinybroker.handlers.addresses import Guide
 from tinybroker.node.collector import pace_collector
 from tinybroker.node.node import Node
-from tinybroker.node.system import new_event_loop, open_file_share, system_ports
+from tinybroker.node.system import new_event_loop, open_file_share, share_one_heap, system_ports
 
 _WANTED_DESCRIPTORS = 10_240  # the most that macOS grants
 
@@ -36,6 +36,7 @@ def serve_node(
 ) -> None:
     """`prepare` runs once the node serves, and before it says so."""
     _raise_descriptor_limit()
+    share_one_heap()
     log_to_standard_error(log_format)
     logger = logging.getLogger("tinybroker")
     if log_level is None:  # a start that goes well prints its ready line, and what it ignored

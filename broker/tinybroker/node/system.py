@@ -5,6 +5,7 @@ import ipaddress
 import resource
 import socket
 import sys
+from contextlib import suppress
 from random import Random
 
 from tinybroker.network.admission import Capacity
@@ -14,6 +15,7 @@ from tinybroker.ports.os_disk import OsDisk
 from tinybroker.ports.os_network import OsNetwork
 from tinybroker.ports.workers import ThreadWorkers
 
+_M_ARENA_MAX = -8
 _MOST_OPEN_SEGMENTS = 4096
 _REUSED_BUFFER_BYTES = 8 << 20
 _MOST_SPARE_CONNECTIONS = 256
@@ -33,6 +35,14 @@ def new_event_loop() -> asyncio.AbstractEventLoop:
     except ImportError:
         return asyncio.new_event_loop()
     return uvloop.new_event_loop()
+
+
+def share_one_heap() -> None:
+    """glibc gives each thread a heap, and lets each keep 64 MiB that a large batch once took."""
+    with suppress(ImportError, OSError, AttributeError):
+        import ctypes
+
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def open_file_share() -> int:

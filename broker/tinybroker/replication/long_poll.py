@@ -77,3 +77,4 @@ class LongPoll:
             self._session.on_change = None
         max_bytes = min(self._max_bytes, self._outlet.fetch_room())
         self.response.set_result(self._finish(_respond(self._session, max_bytes)))
+        del self._finish  # it may lead back here, and a cycle would keep the records in memory

@@ -36,7 +36,7 @@ _ACTIVITIES = {
     "event_loop_lag": "How late a timer fires.",
     "log_fsync": "Syncing one log, the metadata log included.",
     "quorum_commit": "From the leader's append to its commit.",
-    "quorum_replication": "From the leader's append until a follower reports it, for each follower.",
+    "quorum_replication": "From the leader's append until each follower reports it.",
     "quorum_fsync": "Making the metadata log durable.",
     "quorum_apply": "Applying newly committed metadata.",
 }
