@@ -160,7 +160,8 @@ class _Growth:
         if others := self._image.lookalikes.get(collision_key(name)):
             raise KafkaError(
                 ErrorCode.INVALID_TOPIC_EXCEPTION,
-                f"Topic '{name}' collides with existing topic: {others[0]} ('.' and '_' count as one)",
+                f"Topic '{name}' collides with existing topic: {others[0]} "
+                "('.' and '_' count as one)",
             )
 
     def _checked_config(self, topic: CreatableTopic) -> Mapping[str, str]:
