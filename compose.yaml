@@ -1,0 +1,3 @@
+# So that `docker compose up` works from here too.
+include:
+  - docker/compose.yaml
