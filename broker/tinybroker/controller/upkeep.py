@@ -61,7 +61,7 @@ class Upkeep:
         }
 
     def _note_maimed(self) -> None:
-        """Which nodes have offline replicas. It is the leaders' check that brings a new one here."""
+        """Which nodes have offline replicas. The periodic check of leaders finds a new one."""
         now_ms = self._term.clock.monotonic_ms()
         self._maimed_since_ms = {
             node: self._maimed_since_ms.get(node, now_ms)

@@ -4,11 +4,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 from tinybroker.config.address import Address
+from tinybroker_protocol.errors import ErrorCode
 
 if TYPE_CHECKING:
     from tinybroker.handlers.produce_lane import Lane
     from tinybroker.handlers.services import Services
     from tinybroker.security.session import Session
+
+# By topic, partition, producer id and epoch: until when it counts, and the error.
+RefusedBatches = dict[tuple[str | bytes, int, int, int], tuple[int, ErrorCode]]
 
 
 class Peer(Protocol):
@@ -22,6 +26,7 @@ class Peer(Protocol):
     is_node: bool
     lane: "Lane | None"
     last_written: object  # the partition of its last write, which decides on a lane
+    refused_first_batches: RefusedBatches
 
     def on_close(self, callback: Callable[[], object]) -> None:
         """Call back once when the connection ends. Equal callbacks count as one."""

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from tinybroker.config.setting import quote
 from tinybroker.config.topic_names import is_internal
 from tinybroker.handlers.call import Call
+from tinybroker.handlers.first_batches import check_turn, note_refusals
 from tinybroker.handlers.leader_hints import leader_hint
 from tinybroker.handlers.produce_lane import (
     FIRST_WITH_ZSTD,
@@ -77,7 +78,16 @@ class _Postponed(NamedTuple):
 
 
 class _Production:
-    __slots__ = ("_call", "_cost_us", "_done", "_postponed", "_request", "_response", "_waiting")
+    __slots__ = (
+        "_call",
+        "_cost_us",
+        "_done",
+        "_failed",
+        "_postponed",
+        "_request",
+        "_response",
+        "_waiting",
+    )
 
     def __init__(self, call: Call, request: ProduceRequest) -> None:
         self._call = call
@@ -86,6 +96,7 @@ class _Production:
         self._cost_us = 0
         self._postponed: list[_Postponed] = []
         self._waiting = 0
+        self._failed = False
         self._done: asyncio.Future[Result] | None = None
 
     def run(self) -> Result | Awaitable[Result]:
@@ -193,6 +204,8 @@ class _Production:
     def _append(
         self, leader: Leader, batch: records.ValidBatch, answer: PartitionProduceResponse
     ) -> None:
+        if self._call.connection.refused_first_batches:
+            check_turn(self._call, leader, batch.header)
         acks_all = self._request.acks == _ACKS_ALL
         answer.log_start_offset = leader.log.log_start_offset
         answer.base_offset, end_offset, timestamp = leader.append(
@@ -217,6 +230,8 @@ class _Production:
             self._done.set_result(self._response)
 
     def _result(self) -> "Result | asyncio.Future[Result]":
+        if self._failed:
+            note_refusals(self._call, self._request, self._response)
         if self._waiting:
             self._done = asyncio.get_running_loop().create_future()
             return self._done
@@ -234,6 +249,7 @@ class _Production:
     def _fail(
         self, topic: str | bytes, answer: PartitionProduceResponse, error: KafkaError
     ) -> None:
+        self._failed = True
         answer.error_code = error.code
         answer.error_message = error.message
         if isinstance(error, records.RecordsError):

@@ -10,7 +10,7 @@ from tinybroker.client.channel import NODE_CLIENT_ID
 from tinybroker.client.frames import FrameReader, FrameSizeError
 from tinybroker.config.acl_terms import Operation
 from tinybroker.config.address import Address
-from tinybroker.handlers.call import Call
+from tinybroker.handlers.call import Call, RefusedBatches
 from tinybroker.handlers.dispatch import Answer, Route, UnsupportedRequest
 from tinybroker.network.commons import Commons
 from tinybroker.network.turns import SLICE_S
@@ -57,6 +57,7 @@ class Connection(asyncio.Protocol):
         self.is_node = False
         self.lane: Lane | None = None
         self.last_written: object = None
+        self.refused_first_batches: RefusedBatches = {}
         self._commons = commons
         self._dispatcher = commons.dispatcher
         self._services = services = commons.dispatcher.services

@@ -11,6 +11,7 @@ from tinybroker.client.errors import error_name
 from tinybroker.client.topics import LATEST
 from tinybroker.handlers.call import Call
 from tinybroker.handlers.dispatch import Answer, Route
+from tinybroker.handlers.first_batches import note_refusals
 from tinybroker.testing import faults
 from tinybroker.testing.clues import Reading
 from tinybroker.testing.link import Link
@@ -22,6 +23,8 @@ from tinybroker_protocol.messages.fetch_request import FetchRequest
 from tinybroker_protocol.messages.list_offsets_request import ListOffsetsRequest
 from tinybroker_protocol.messages.list_offsets_response import ListOffsetsResponse
 from tinybroker_protocol.messages.metadata_request import MetadataRequest
+from tinybroker_protocol.messages.produce_request import ProduceRequest
+from tinybroker_protocol.messages.produce_response import ProduceResponse
 
 CLUSTER_CLIENT_ID = "tinybroker-cluster"
 # The fields under which requests name topics, directly or further down.
@@ -68,7 +71,10 @@ class Interceptor:
         await self._machine.awake()
         if rule is not None and rule.error_code is not None:
             error = KafkaError(rule.error_code, "a test asked for this error")
-            return self._note(key, call, request, route.refuse(request, call.version, error))
+            refusal = route.refuse(request, call.version, error)
+            if isinstance(request, ProduceRequest) and isinstance(refusal, ProduceResponse):
+                note_refusals(call, request, refusal)
+            return self._note(key, call, request, refusal)
         if rule is not None and rule.delay_ms is not None:
             await call.services.ports.clock.sleep(rule.delay_ms)
         answer = route.serve(call, request)

@@ -1,0 +1,63 @@
+"""A producer's first batch, refused for a passing reason, with its second close behind."""
+
+import pytest
+
+from tests.support.batches import batch
+from tests.support.wire import Connection
+from tinybroker import Cluster
+from tinybroker_protocol.errors import ErrorCode
+from tinybroker_protocol.messages.produce_request import (
+    PartitionProduceData,
+    ProduceRequest,
+    TopicProduceData,
+)
+
+BY_NAME = 12
+
+
+def produce(connection, sequence, *, producer_id=7):
+    records = batch(b"%d" % sequence, producer=(producer_id, 0, sequence))
+    topic = TopicProduceData(name="t", partition_data=[PartitionProduceData(records=records)])
+    request = ProduceRequest(acks=-1, timeout_ms=30_000, topic_data=[topic])
+    return connection.call(request, BY_NAME).responses[0].partition_responses[0].error_code
+
+
+def before_the_topic_is_known(cluster, connection):
+    code = produce(connection, 0)
+    cluster.create_topic("t")
+    return code
+
+
+def on_a_full_disk(cluster, connection):
+    cluster.create_topic("t")
+    cluster.nodes[0].fill_disk()
+    code = produce(connection, 0)
+    cluster.nodes[0].free_disk()
+    return code
+
+
+def by_an_injected_error(cluster, connection):
+    cluster.create_topic("t")
+    cluster.fail("Produce", error="NOT_LEADER_OR_FOLLOWER")
+    return produce(connection, 0)
+
+
+@pytest.mark.parametrize(
+    "refuse_first", [before_the_topic_is_known, on_a_full_disk, by_an_injected_error]
+)
+def test_the_second_batch_does_not_overtake_the_first(refuse_first):
+    with Cluster() as cluster, Connection(cluster.bootstrap_servers) as connection:
+        code = refuse_first(cluster, connection)
+        assert code != ErrorCode.NONE
+        assert produce(connection, 1) == code
+        assert produce(connection, 9, producer_id=8) == ErrorCode.NONE
+        assert produce(connection, 0) == produce(connection, 1) == ErrorCode.NONE
+        assert [record.value for record in cluster.log("t").read(0)] == [b"9", b"0", b"1"]
+
+
+def test_the_second_batch_is_taken_once_the_first_has_come_by_another_way():
+    with Cluster() as cluster, Connection(cluster.bootstrap_servers) as connection:
+        before_the_topic_is_known(cluster, connection)
+        with Connection(cluster.bootstrap_servers) as another:
+            assert produce(another, 0) == ErrorCode.NONE
+        assert produce(connection, 1) == ErrorCode.NONE
