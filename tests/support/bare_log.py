@@ -62,12 +62,10 @@ class Replica:
             lambda _: 1,
             self.proposed.append,
         )
-        self.store = LogStore(ports, self.tasks, lambda: self.config)
-        self.store.open()
-        topic_config = TopicConfig.resolve(
-            self.config, {"retention.ms": "-1", **(topic_settings or {})}
+        self._ports = ports
+        self._open(
+            TopicConfig.resolve(self.config, {"retention.ms": "-1", **(topic_settings or {})})
         )
-        self.log = self.store.get_or_create("bare", TOPIC_ID, 0, topic_config, new=True)
         self.sessions = Sessions(ports, lambda: self.config, self._find, lambda node: node > 0)
         self.leader = self._fetcher = None
         self._workers = ports.workers
@@ -90,6 +88,11 @@ class Replica:
         if self._fetcher:
             self._fetcher.close()
         self.leader = self._fetcher = None
+
+    def kill_and_restart(self):
+        self.stand_down()
+        self.store.abort()
+        self._open(self.log.config)
 
     def append(self, *values, acks_all=True, **producer):
         """Append one batch, and return its end offset."""
@@ -119,6 +122,11 @@ class Replica:
         self.tasks.cancel_all()
         self._workers.close()
         assert not self.errors
+
+    def _open(self, topic_config):
+        self.store = LogStore(self._ports, self.tasks, lambda: self.config)
+        self.store.open()
+        self.log = self.store.get_or_create("bare", TOPIC_ID, 0, topic_config, new=True)
 
     def _find(self, topic, index, leader_epoch):
         if self.leader is None:

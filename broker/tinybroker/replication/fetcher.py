@@ -80,6 +80,12 @@ class Fetcher:
             )
 
     async def _fetch(self) -> bool:
+        while unflushed := self._unflushed():
+            for key, follower in unflushed:
+                try:
+                    await follower.log.flush()
+                except KafkaError as error:
+                    self._rest(key, follower, error)
         request = self._next_request()
         self._may_interrupt = True
         try:
@@ -95,12 +101,18 @@ class Fetcher:
         self._session_epoch = (
             next_epoch(self._session_epoch) if response.session_id else NEW_SESSION
         )
-        for key, follower in self._take(response):
-            try:
-                await follower.log.flush()  # the next fetch vouches for these records
-            except KafkaError as error:
-                self._rest(key, follower, error)
+        self._take(response)
         return bool(response.session_id)
+
+    def _unflushed(self) -> list[tuple[PartitionKey, Follower]]:
+        """Those whose settings demand a flush of records that the next fetch would vouch for."""
+        return [
+            (key, follower)
+            for key in (self.followers if self._session_epoch == NEW_SESSION else self._unstated)
+            if (follower := self.followers.get(key)) is not None
+            and follower.log.settled_offset < follower.log.log_end_offset
+            and key not in self._resting
+        ]
 
     def _timeout_ms(self) -> int:
         config = self._context.config()
@@ -137,9 +149,7 @@ class Fetcher:
             ],
         )
 
-    def _take(self, response: FetchResponse) -> list[tuple[PartitionKey, Follower]]:
-        """Return the partitions whose settings demand a flush."""
-        unflushed = []
+    def _take(self, response: FetchResponse) -> None:
         for topic in response.responses:
             for answer in topic.partitions:
                 key = (topic.topic_id, answer.partition_index)
@@ -152,10 +162,6 @@ class Fetcher:
                         follower.failing = False
                 except KafkaError as error:
                     self._rest(key, follower, error)
-                    continue
-                if follower.log.settled_offset < follower.log.log_end_offset:
-                    unflushed.append((key, follower))
-        return unflushed
 
     def _rest(self, key: PartitionKey, follower: Follower, error: KafkaError) -> None:
         if self.followers.get(key) is not follower:

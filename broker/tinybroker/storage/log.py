@@ -123,6 +123,11 @@ class Log(ReadableLog):
         offset = self._flusher.unsettled_offset
         return self.log_end_offset if offset is None else offset
 
+    def resume_flushing(self) -> None:
+        """A process that was killed may have left records which `flush.messages` wants flushed."""
+        if self.log_end_offset - self.flushed_offset >= self.config.flush_messages:
+            self._flusher.demand(self.flushed_offset)
+
     def assign_epoch(self, epoch: int) -> int:
         """Begin a leader epoch at the log end. Returns the offset at which it starts."""
         return self.epochs.assign(epoch, self.log_end_offset)

@@ -93,6 +93,7 @@ class LogStore:
             log = self._logs[topic_id, index] = directory.add(topic, topic_id, index, config)
         log.topic, log.config = topic, config
         log.check_usable()
+        log.resume_flushing()
         self._in_use[topic_id, index] = log
         return log
 

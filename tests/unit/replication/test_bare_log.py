@@ -126,3 +126,22 @@ async def test_a_follower_that_diverges_below_its_own_start_begins_anew(one, two
     one.follow(two)
     await eventually(lambda: one.log.log_end_offset == 3)
     assert one.content() == two.content()
+
+
+@with_replicas(topic_settings={"flush.messages": "1"})
+async def test_records_that_a_kill_left_unflushed_count_only_after_their_flush(one, two, _):
+    one.lead(state(isr=(1, 2)))
+    one.append(b"a")
+    two.log.append_replicated(one.content())
+    one.kill_and_restart()
+    two.kill_and_restart()
+    assert (one.log.flushed_offset, two.log.flushed_offset, two.log.log_end_offset) == (0, 0, 1)
+
+    flushed = []
+    leader = one.lead(state(isr=(1, 2), epoch=1))
+    leader.when_committed(
+        1, 30_000, lambda _: flushed.extend(r.log.flushed_offset for r in (one, two))
+    )
+    two.follow(one)
+    await eventually(lambda: flushed)
+    assert flushed == [1, 1]
