@@ -70,11 +70,16 @@ def _kafka_spark_session() -> Iterator[SparkSession]:
 
 @pytest.fixture
 def kafka_spark(
-    _kafka_spark_session: SparkSession, tmp_path_factory: pytest.TempPathFactory
+    request: pytest.FixtureRequest,
+    _kafka_spark_session: SparkSession,
+    tmp_path_factory: pytest.TempPathFactory,
 ) -> Iterator[SparkSession]:
     """One SparkSession with the Kafka connector, for small data. Queries stop after each test."""
     from tinybroker.spark.kit import one_test
 
+    if "kafka_cluster" in request.fixturenames:
+        # So that it closes later: a query whose broker is gone takes a minute to stop.
+        request.getfixturevalue("kafka_cluster")
     with one_test(_kafka_spark_session, tmp_path_factory.mktemp("checkpoints")) as spark:
         yield spark
 

@@ -159,10 +159,7 @@ class ArchiveDirectory:
 
     def _check_checkpoint(self, state: State) -> None:
         """Spark must run the next batch, or the last one again."""
-        planned, finished = (
-            max((int(each.name) for each in self.checkpoint.glob(f"{log}/[0-9]*")), default=-1)
-            for log in ("offsets", "commits")
-        )
+        planned, finished = (_last_batch(self.checkpoint / log) for log in ("offsets", "commits"))
         last = state.batches - 1
         if planned < last or (planned >= 0 and not (self.checkpoint / "metadata").exists()):
             problem = "is missing or incomplete"
@@ -174,6 +171,10 @@ class ArchiveDirectory:
             f"the checkpoint {self.checkpoint} {problem}, so records would be lost or doubled; "
             "restore it, or archive into a new directory"
         )
+
+
+def _last_batch(log: Path) -> int:
+    return max((int(each.name) for each in log.glob("*") if each.name.isdecimal()), default=-1)
 
 
 def _batch_of(path: Path) -> int:
