@@ -13,6 +13,7 @@ from benchmarks.peers import Tinybroker
 from benchmarks.throughput import BATCHES, LARGE
 from tests.compat.differential.answers import error_codes
 from tests.support import groups as requests
+from tests.support.names import unique_name
 from tests.support.topics import (
     Topic,
     creatable,
@@ -99,9 +100,13 @@ def partitions(stage: Stage, count: int) -> Probes:
             fetch_request(crowd[0], {0: 0}, session_id=session_id, session_epoch=next(epochs))
         )
 
+    def create() -> str:
+        name: str = unique_name("new")
+        stage.call(CreateTopicsRequest(topics=[creatable(name)]))
+        return name
+
     def create_and_delete() -> None:
-        stage.call(CreateTopicsRequest(topics=[creatable("brief")]))
-        stage.call(DeleteTopicsRequest(topics=[DeleteTopicState(name="brief")]))
+        stage.call(DeleteTopicsRequest(topics=[DeleteTopicState(name=create())]))
 
     return {
         "Produce": stage.producing(),
@@ -110,6 +115,7 @@ def partitions(stage: Stage, count: int) -> Probes:
             MetadataRequest(topics=[MetadataRequestTopic(name=stage.topic.name)])
         ),
         "CreateTopics and DeleteTopics": create_and_delete,
+        "CreateTopics": create,
     }
 
 

@@ -109,7 +109,8 @@ class Reading:
                 return URGENT
         end_offset = self._end_offset(leader)
         if offset < end_offset:
-            return 1 if reader.min_bytes <= 1 else log.bytes_between(offset, end_offset)
+            wanted = reader.min_bytes
+            return 1 if wanted <= 1 else log.bytes_between(offset, end_offset, wanted)
         known = (log.high_watermark, log.last_stable_offset, log.log_start_offset)
         return None if known == self._told else 0
 

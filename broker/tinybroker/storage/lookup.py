@@ -28,10 +28,13 @@ def read_span(
     return b"", offset
 
 
-def bytes_between(segments: Segments, offset: int, end_offset: int) -> int:
+def bytes_between(segments: Segments, offset: int, end_offset: int, enough: int) -> int:
     first, last = segments.number_at(offset), segments.number_at(end_offset)
-    size = sum(segment.size for segment in segments.all[first:last])
-    size -= segments.indexed(segments.all[first]).find(offset).position
+    size = -segments.indexed(segments.all[first]).find(offset).position
+    for number in range(first, last):
+        size += segments.all[number].size
+        if size >= enough:
+            return size
     return size + segments.indexed(segments.all[last]).find(end_offset).position
 
 

@@ -108,8 +108,11 @@ class ReadableLog(ABC):
         return lookup.read_span(self.segments, offset, max_bytes, end_offset, at_least_one)
 
     @guarded
-    def bytes_between(self, offset: int, end_offset: int) -> int:
-        return lookup.bytes_between(self.segments, offset, end_offset) if offset < end_offset else 0
+    def bytes_between(self, offset: int, end_offset: int, enough: int = 1 << 62) -> int:
+        """The count may stop once it has reached `enough`."""
+        if offset >= end_offset:
+            return 0
+        return lookup.bytes_between(self.segments, offset, end_offset, enough)
 
     @guarded
     def aborted_transactions(self, start_offset: int, end_offset: int) -> list[tuple[int, int]]:

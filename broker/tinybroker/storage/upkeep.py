@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tinybroker.storage.cleaner import Cleaner
 
 _MAX_TURN_S = 0.010
+_LOGS_PER_MS_OF_REST = 10
 
 
 class Upkeep:
@@ -38,6 +39,7 @@ class Upkeep:
         self._logs = logs
         self._running: list[asyncio.Task[None]] = []
         self._checkpoint_is_queued = False
+        self._rested_ms = 0
         self._cleaner: Cleaner | None = None
 
     def start(self) -> None:
@@ -59,12 +61,20 @@ class Upkeep:
             await asyncio.wait(running)
 
     def checkpoint_soon(self) -> None:
+        """A checkpoint visits every log, so the more there are, the longer the next one waits."""
+
         async def write() -> None:
             self._checkpoint_is_queued = False
+            self._rested_ms = clock.monotonic_ms() + len(self._logs) // _LOGS_PER_MS_OF_REST
             await self.checkpoint()
 
-        if not self._checkpoint_is_queued:
-            self._checkpoint_is_queued = True
+        if self._checkpoint_is_queued:
+            return
+        self._checkpoint_is_queued = True
+        clock = self._ports.clock
+        if (wait_ms := self._rested_ms - clock.monotonic_ms()) > 0:
+            self._tasks.later(wait_ms, lambda: self._tasks.spawn(write()))
+        else:
             self._tasks.spawn(write())
 
     async def catch_up(self) -> None:

@@ -265,3 +265,14 @@ async def test_records_that_arrive_expired_cause_one_warning_for_the_topic(rig, 
     rig.log({"retention.ms": -1}, topic="kept", index=2).append(batch(b"v", timestamp=1), 0)
     (warning,) = [entry for entry in caplog.records if entry.levelno == logging.WARNING]
     assert "'orders'" in warning.message and "retention.ms" in warning.message
+
+
+@with_rig
+async def test_counting_bytes_stops_at_the_segment_that_makes_them_enough(rig):
+    log = rig.log()
+    for _ in range(5):
+        fill(log, 1)
+        log.roll()
+    size = log.bytes_between(0, 1)
+    assert log.bytes_between(0, 5, enough=size + 1) == 2 * size
+    assert log.bytes_between(1, 5, enough=9 * size) == 4 * size

@@ -223,3 +223,24 @@ async def test_a_crash_at_any_step_of_a_move_leaves_one_whole_log(rig, how):
         if finished:
             break
     assert finished
+
+
+@with_rig
+async def test_deletions_among_many_logs_share_a_checkpoint(rig):
+    for index in range(100):
+        rig.log(index=index)
+    upkeep, written, timers = rig.store._upkeep, [], []
+
+    async def checkpoint():
+        written.append(len(rig.store.logs()))
+
+    upkeep.checkpoint = checkpoint
+    upkeep._ports.clock.monotonic_ms = lambda: 1 << 50
+    upkeep._tasks.later = lambda delay_ms, callback: timers.append(callback)
+    for index in range(20):
+        rig.store.delete(TOPIC_ID, index)
+        await asyncio.sleep(0)
+    (due,) = timers
+    due()
+    await asyncio.sleep(0)
+    assert written == [99, 80]
