@@ -155,6 +155,14 @@ def test_deleting_a_topic_ends_the_wait_for_its_marker(cluster, producer):
     await_state(cluster, producer, "CompleteCommit")
 
 
+def test_a_transaction_ends_on_a_topic_whose_size_limit_is_below_a_markers_size(cluster, producer):
+    cluster.create_topic("orders", config={"max.message.bytes": 10})
+    call(coordinator(cluster), producer.add(Topic("orders", bytes(16))), OLD_ADD_PARTITIONS)
+    assert state_of(cluster, producer) == "Ongoing"
+    ask(cluster, producer.end(commit=False), OLD_END_TXN)
+    await_state(cluster, producer, "CompleteAbort")
+
+
 def test_a_write_that_is_held_up_past_its_abort_opens_nothing(cluster, producer):
     topic = topic_on(cluster, bystanders(cluster))
     call(coordinator(cluster), producer.add(topic), OLD_ADD_PARTITIONS)

@@ -149,7 +149,8 @@ def _whole_batch(view: memoryview) -> tuple[int, int]:
 def _check_header(header: BatchHeader, batch: memoryview, rules: Rules, from_client: bool) -> None:
     if from_client and header.base_offset != 0:
         raise _invalid(f"the batch's base offset is {header.base_offset}, and must be 0")
-    _check_size(len(batch), rules)
+    if from_client or not header.attributes & CONTROL:  # no setting may keep a transaction open
+        _check_size(len(batch), rules)
     if crc32c(batch[CRC_START:]) != header.crc:
         raise KafkaError(ErrorCode.CORRUPT_MESSAGE, "the batch's CRC does not match its contents")
     count = header.record_count
