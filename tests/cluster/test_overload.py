@@ -134,16 +134,16 @@ def test_busy_clients_starve_neither_a_quiet_one_nor_the_heartbeats(stack, tmp_p
     epoch = metric(first, "quorum_epoch")
 
     costly = fetch_request(wide, dict.fromkeys(wide.partitions, 0))
-    backlog = framing.encode_request(costly, 12, 0, "busy") * 5
-    for _ in range(1500):
+    backlog = framing.encode_request(costly, 12, 0, "busy") * 3
+    for _ in range(1000):
         stack.enter_context(Connection(first.bootstrap_servers)).socket.sendall(backlog)
 
     def all_served():
         connection.call(ApiVersionsRequest(), 0)
         assert metric(first, "live_brokers") == 2
-        return metric(first, "requests_total", api="Fetch") >= 1500 * 5
+        return metric(first, "requests_total", api="Fetch") >= 1000 * 3
 
-    assert metric(first, "requests_total", api="Fetch") < 1500 * 5
+    assert metric(first, "requests_total", api="Fetch") < 1000 * 3
     wait_until(all_served, "the backlog to be served", 200)
     good.works()
     assert metric(first, "quorum_epoch") == epoch

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 # A request is served in one turn of the loop, and takes up to about 10 µs for each element.
-MAX_REQUEST_ELEMENTS = 50_000
-_ELEMENTS_PER_PARTITION = 5
+MAX_REQUEST_ELEMENTS = 20_000
+_ELEMENTS_PER_PARTITION = 4  # more, for each that the cluster has
 
 # None is no response at all, as for `acks=0`.
 Answer = Message | Awaitable[Message | None] | None
@@ -121,8 +121,8 @@ class Dispatcher:
         if not api.min_version <= call.version <= api.max_version:
             return self._wrong_version(route, call)
         most = MAX_REQUEST_ELEMENTS
-        if len(frame) > most:  # each element takes a byte at least
-            most = max(most, _ELEMENTS_PER_PARTITION * self.services.config().max_partitions)
+        if len(frame) > most and self._stage >= Stage.WIRED:  # an element takes a byte at least
+            most += _ELEMENTS_PER_PARTITION * self.services.metadata.image.partition_count
         client_id, request = framing.decode_request(route.request_type, frame, call.version, most)
         call.client_id = client_id or ""
         if self._stage < api.stage:

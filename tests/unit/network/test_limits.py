@@ -143,13 +143,16 @@ def test_fetch_answers_shrink_with_the_budget_and_a_lone_request_may_pass_it(sta
     assert fetched(0) // 100_000 == 2
 
 
-def test_a_request_may_have_only_so_many_elements(start, connect):
-    server = start({"max.partitions": 100})
+def test_a_request_may_have_only_so_many_elements_for_the_clusters_size(start, connect):
+    server = start()
     connection = connect(server)
     connection.call(ListConfigResourcesRequest(resource_types=[2] * MAX_REQUEST_ELEMENTS))
     with pytest.raises(ConnectionError):
         connection.call(ListConfigResourcesRequest(resource_types=[2] * (MAX_REQUEST_ELEMENTS + 1)))
     assert "resource_types takes the message over the limit" in server.log
+    connection = connect(server)
+    create_topic(connection, "more-to-name")
+    connection.call(ListConfigResourcesRequest(resource_types=[2] * (MAX_REQUEST_ELEMENTS + 1)))
 
 
 def test_a_flood_of_bad_connections_takes_few_lines(start, connect):

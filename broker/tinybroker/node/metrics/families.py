@@ -42,13 +42,14 @@ _ACTIVITIES = {
 }
 
 _Series = Mapping[tuple[str, ...], float]
+_Histograms = Mapping[tuple[str, ...], Histogram]
 
 
 def of_process(recorder: Recorder, commons: Commons, *, ready: bool) -> Iterator[Metric]:
     """What is known from the start, before the node has joined a cluster."""
     yield from _PROCESS.collect()
     yield _gauge("ready", "1 if /readyz says so.", ready)
-    requests = {(_TITLES[api],): each for api, each in recorder.requests.items()}
+    requests: _Histograms = {(_TITLES[api],): each for api, each in recorder.requests.items()}
     counts = {api: sum(each.counts) for api, each in requests.items()}
     yield _counter("requests", "Requests served.", ["api"], counts)
     errors: _Series = {
@@ -126,9 +127,7 @@ def _counter(name: str, text: str, labels: list[str], series: _Series) -> Metric
     return family
 
 
-def _histogram(
-    name: str, text: str, labels: list[str], series: Mapping[tuple[str, ...], Histogram]
-) -> Metric:
+def _histogram(name: str, text: str, labels: list[str], series: _Histograms) -> Metric:
     family = HistogramMetricFamily(f"{_PREFIX}{name}_seconds", text, labels=labels)
     for values, each in series.items():
         buckets = list(zip(_BOUNDS, accumulate(each.counts), strict=True))

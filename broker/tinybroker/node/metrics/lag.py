@@ -35,7 +35,8 @@ async def measure_lags(services: Services) -> Lags:
     commits, left_out = _commits(services)
     wanted = {(topic, index): None for (_, topic), own in commits.items() for index in own}
     ends = await _high_watermarks(services, list(wanted))
-    records, incomplete = {}, {}
+    records = {}
+    incomplete: dict[str, None] = {}
     for (group, topic), own in commits.items():
         if all((topic, index) in ends for index in own):
             records[group, topic] = sum(max(0, ends[topic, i] - at) for i, at in own.items())
