@@ -18,6 +18,9 @@ SUITES = (
     "failover",
     "calm",
     "growth",
+    "spark",
+    "fixtures",
+    "docker",
     "soak",
 )
 
