@@ -17,5 +17,6 @@ USER 1000
 WORKDIR /home/appuser
 VOLUME /var/lib/kafka/data
 EXPOSE 9092
-HEALTHCHECK --interval=2s --timeout=5s --start-period=30s --retries=5 CMD ["tinybroker-health"]
+# On a busy machine, more frequent checks take the time that the node needs.
+HEALTHCHECK --interval=5s --timeout=30s --start-period=60s CMD ["tinybroker-health"]
 CMD ["/etc/kafka/docker/run"]

@@ -8,9 +8,9 @@ from tinybroker.config.properties import read_text
 from tinybroker.config.setting import ConfigError
 
 _JAAS = "sasl.jaas.config"
-_FILE_OPTION = re.compile(r"""-Djava\.security\.auth\.login\.config==?["']?([^\s"']+)""")
+_FILE_OPTION = re.compile(r"""-Djava\.security\.auth\.login\.config==?("[^"]+"|'[^']+'|[^\s"']+)""")
 _STRING = r'"(?:[^"\\]|\\.)*"'
-_STRING_OR_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_STRING_OR_COMMENT = re.compile(rf"({_STRING})|//[^\r\n]*|/\*.*?\*/", re.DOTALL)
 _SECTION = re.compile(rf'\s*([\w.-]+)\s*\{{((?:{_STRING}|[^"}}])*)\}}\s*;?\s*')
 
 
@@ -18,8 +18,9 @@ def gather_credentials(settings: Settings) -> None:
     """Turn them into `sasl.jaas.config`. As in Kafka, a setting that was given prevails."""
     if option := _FILE_OPTION.search(settings.get("opts")):
         settings.set("opts", _FILE_OPTION.sub("", settings.get("opts")).strip())
-        for name, text in _server_sections(option[1]).items():
-            _offer(settings, name, text, f"KAFKA_OPTS ({option[1]})")
+        path = option[1].strip("\"'")
+        for name, text in _server_sections(path).items():
+            _offer(settings, name, text, f"KAFKA_OPTS ({path})")
         if not settings.get("opts"):
             settings.take("opts")
     clients = _users(settings, "client.users", "client.passwords")

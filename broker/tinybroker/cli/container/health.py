@@ -6,7 +6,7 @@ import sys
 # Writable by any user, also where the root file system is read-only.
 SOCKET_PATH = "/dev/shm/tinybroker-health"
 HEALTHY = "healthy"
-_TIMEOUT_S = 4
+_TIMEOUT_S = 10
 
 
 def ask(path: str) -> str:

@@ -171,16 +171,16 @@ def test_bitnamis_users_become_a_login_module(plan):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_server_sections_of_a_jaas_file_are_read(plan, tmp_path, encoding):
     module = "org.apache.kafka.common.security.plain.PlainLoginModule required"
-    file = tmp_path / "jaas.conf"
+    file = tmp_path / "our jaas.conf"
     file.write_text(
-        f"/* }} */ Client {{ other.Module required; }};\r\nKafkaServer {{ // a\r\n{module} "
+        f"/* }} */ Client {{ other.Module required; }};\r\nKafkaServer {{ // a\r{module} "
         f'user_a="//}}";\r\n}};\r\nout.KafkaServer {{ {module} user_b="2"; }};',
         encoding=encoding,
     )
     config = plan(
         KAFKA_LISTENERS="PLAINTEXT://:9092,OUT://:9094",
         KAFKA_LISTENER_SECURITY_PROTOCOL_MAP="PLAINTEXT:PLAINTEXT,OUT:SASL_PLAINTEXT",
-        KAFKA_OPTS=f"-Xss1m -Djava.security.auth.login.config={file}",
+        KAFKA_OPTS=f"-Xss1m -Djava.security.auth.login.config='{file}'",
     ).config
     assert users_of(config.sasl_jaas_config, "PLAIN") == {"a": "//}"}
     assert users_of(config.of_listener("OUT", "PLAIN").sasl_jaas_config, "PLAIN") == {"b": "2"}
