@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
+from tinybroker.config.acl_terms import title
 from tinybroker.handlers.table import BY_KEY
 from tools.codegen.schema import parse_schema
 from tools.kafka_jars import KAFKA_VERSION, kafka_jars
@@ -23,10 +24,10 @@ unsupported. [compatibility.md](compatibility.md) lists where answers differ.
 ## Served
 
 Like Kafka, tinybroker also advertises Produce 0-2 without serving them, because older librdkafka
-compresses only if it sees them.
+compresses only if it sees them. The permissions are the main ones that [ACLs](security.md) check.
 
-| Key | API | Kafka | tinybroker |
-|---:|---|---|---|
+| Key | API | Kafka | tinybroker | Permission |
+|---:|---|---|---|---|
 {served}
 
 ## Not served
@@ -62,7 +63,9 @@ def render() -> str:
         row = f"| {api.key} | {api.name} | {_span(api.versions[0], api.versions[-1])} |"
         ours = BY_KEY.get(api.key)
         if ours and ours.advertised:
-            served.append(f"{row} {_span(ours.min_version, ours.max_version)} |")
+            needs = dict.fromkeys(f"{title(n.operation)} {title(n.resource)}" for n in ours.needs)
+            versions = _span(ours.min_version, ours.max_version)
+            served.append(f"{row} {versions} | {', '.join(needs)} |")
         else:
             not_served.append(row)
     return _TEMPLATE.format(

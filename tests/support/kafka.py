@@ -96,9 +96,12 @@ class Kafka:
         log_path = self._directory / f"node-{node_id}.log"
         return Process([*command, self._properties_path(node_id)], log_path)
 
+    def _connect(self, address):
+        return Connection(address)
+
     def _knows_all(self, node_id):
         try:
-            with Connection(self._broker_addresses[node_id]) as connection:
+            with self._connect(self._broker_addresses[node_id]) as connection:
                 brokers = connection.call(MetadataRequest(topics=[])).brokers
         except OSError:
             return False

@@ -93,7 +93,7 @@ async def reset_coordinators(host: Host) -> bool:
 
 
 async def reset_metadata(host: Host) -> bool:
-    """Delete every topic, dynamic setting, ACL and stored user. False unless this is the controller."""
+    """Delete all topics, dynamic settings, ACLs and users. False unless this is the controller."""
     try:
         await host.node.services.active_controller.run(_emptying)
     except KafkaError as error:

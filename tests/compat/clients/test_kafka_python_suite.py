@@ -12,12 +12,12 @@ import pytest
 
 from tests.support.processes import free_ports, run
 from tests.support.programs import CACHE_DIR
+from tests.support.security import ACLS_ON
 from tests.support.server import Server
 
 LEFT_OUT = {
-    "test_admin_integration.py::test_create_describe_delete_acls": "ACLs",
-    "test_sasl_integration.py": "SASL, on a Kafka install of its own",
-    "test_ssl_integration.py": "TLS, on a Kafka install of its own",
+    "test_sasl_integration.py": "it skips itself unless it has launched Kafka",
+    "test_ssl_integration.py": "it launches a Kafka of its own",
 }
 # The suite skips this one itself, for every broker since 0.10.1.
 SKIPPED = {"test_kafka_consumer_offsets_for_time_old"}
@@ -60,6 +60,8 @@ def source():
 def test_its_integration_tests_pass(source, tmp_path, part):
     (port,) = free_ports(1)
     settings = {  # what the suite expects of the Kafka that it would start for itself
+        **ACLS_ON,
+        "allow.everyone.if.no.acl.found": True,
         "node.id": 0,
         "num.partitions": 4,
         "group.min.session.timeout.ms": 1000,

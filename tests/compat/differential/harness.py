@@ -14,28 +14,34 @@ import pytest
 from tests.compat.differential.answers import disagreements
 from tests.compat.differential.differences import Difference
 from tests.compat.differential.peer import CLOSED, Peer
+from tests.compat.differential.secured import SecuredPeer
 
 __all__ = ["CLOSED", "NODE_ID", "Difference", "scenario"]
 
 NODE_ID = 1
-_OWN_PARAMETERS = ("version", "apache_kafka_address", "tinybroker_address")
+_OPEN = ("apache_kafka_address", "tinybroker_address")
+_SECURED = ("secured_kafka_address", "secured_tinybroker_address")
 
 
-def scenario(request_type, *, since=None, until=None):
+def scenario(request_type, *, since=None, until=None, secured=False):
     """Make a test of each version of an API, from a function of a `Peer`.
 
     All but the newest version are marked slow. Further parameters are pytest's to fill.
+    With `secured`, the brokers have SASL and ACLs, and the peer is a `SecuredPeer`.
     """
+    fixtures, peer_type = (_SECURED, SecuredPeer) if secured else (_OPEN, Peer)
     first = request_type.MIN_VERSION if since is None else since
     last = request_type.MAX_VERSION if until is None else until
     versions = range(first, last + 1)
     assert versions, "a scenario for no version"
 
     def decorate(script):
-        def test(*, version, apache_kafka_address, tinybroker_address, **arguments):
+        def test(*, version, **arguments):
+            apache_kafka_address, tinybroker_address = map(arguments.pop, fixtures)
+
             def peer_at(address):
                 is_kafka = address == apache_kafka_address
-                return Peer(address, request_type, version, is_kafka=is_kafka)
+                return peer_type(address, request_type, version, is_kafka=is_kafka)
 
             with peer_at(apache_kafka_address) as kafka:
                 script(kafka, **arguments)
@@ -48,7 +54,7 @@ def scenario(request_type, *, since=None, until=None):
                     require_agreement(kafka.steps, ours.steps)
             assert len(ours.steps) == len(kafka.steps), "the scenario took different paths"
 
-        names = [*_OWN_PARAMETERS, *list(inspect.signature(script).parameters)[1:]]
+        names = ["version", *fixtures, *list(inspect.signature(script).parameters)[1:]]
         test.__signature__ = inspect.Signature(
             [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
         )

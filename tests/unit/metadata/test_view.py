@@ -61,6 +61,12 @@ def eventful_bench():
         [
             records.ProducerIdsRecord(next_producer_id=3000),
             records.LeavingRecord(node_id=4, leaving=True),
+            records.AclRecord(resource_name="kept"),
+            records.AclRecord(resource_name="gone"),
+            records.AclRecord(resource_name="gone", removed=True),
+            records.CredentialRecord(name="kept", mechanism=1, iterations=4096, salt=b"salt"),
+            records.CredentialRecord(name="gone", mechanism=1, iterations=4096),
+            records.CredentialRecord(name="gone", mechanism=1),
             records.ConfigRecord(**group, name="consumer.session.timeout.ms", value="50000"),
         ]
     )
