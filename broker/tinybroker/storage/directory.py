@@ -179,6 +179,23 @@ class Directory:
                 self._disk.remove(f"{log.path}/{INCOMING_FILE}")
                 self._disk.sync_dir(log.path)
 
+    def set_superseded_aside(self, kept: dict[LogKey, Log]) -> None:
+        """Give up each log of which another directory holds the copy that is `kept`."""
+        for key, log in list(self.logs.items()):
+            if kept[key] is log:
+                continue
+            self.intact = False  # it may have had records that the other copy lacks
+            del self.logs[key]
+            log.close("Another data directory has a newer copy")
+            stray = self._make_stray(log.path.rpartition("/")[2])
+            self._disk.sync_dir(self.path)
+            logger.warning(
+                "%r holds a newer copy of the partition in %r, which is moved to %r",
+                kept[key].path,
+                log.path,
+                stray,
+            )
+
     async def checkpoint(self) -> None:
         """Write the logs' marks off the loop, if they have changed. Raises `KafkaError`."""
         entries = self._entries()
@@ -227,7 +244,8 @@ class Directory:
             self._set_aside(name)
             return
         if (topic_id, index) in self.logs:
-            raise twice(self.logs[topic_id, index].path, path)
+            twin = self.logs[topic_id, index].path
+            raise StartupError(f"{twin!r} and {path!r} hold the same partition; remove one")
         log = Log(self.volume, self, path, config, topic=topic, topic_id=topic_id, index=index)
         self.logs[topic_id, index] = log
         marks = claimed.get((topic_id, index), _NO_MARKS)
@@ -242,13 +260,18 @@ class Directory:
         names = disk.list_dir(path)
         if names in ([], [METADATA_FILE]):
             disk.remove_tree(path)
+            self._names.discard(name.lower())
         elif any(re.fullmatch(r"[0-9]{20}\.log", name) for name in names):
-            stray = f"{self.path}/{name[:200]}.{self._random_name()}-stray"
+            stray = self._make_stray(name)
             logger.warning("%r has no sound %s, so it is moved to %r", path, METADATA_FILE, stray)
-            disk.rename(path, stray)
-        else:
-            return
+
+    def _make_stray(self, name: str) -> str:
+        """Give a folder a name under which it is neither loaded nor deleted."""
+        path, stray = f"{self.path}/{name}", f"{self.path}/{name[:200]}.{self._random_name()}-stray"
+        self.volume.files.close_under(path)
+        self._disk.rename(path, stray)
         self._names.discard(name.lower())
+        return stray
 
     def _entries(self) -> dict[LogKey, Marks]:
         # While logs are being loaded, those still to come must keep their entries.
@@ -276,7 +299,3 @@ class Directory:
         for log in self.logs.values():
             log.close(message)
         self._on_offline(list(self.logs.values()))
-
-
-def twice(path: str, other_path: str) -> StartupError:
-    return StartupError(f"{path!r} and {other_path!r} hold the same partition; remove one")

@@ -12,7 +12,8 @@ from tinybroker.ports import Ports
 from tinybroker.ports.signal import Signal
 from tinybroker.ports.tasks import Tasks
 from tinybroker.storage.checkpoint import LogKey
-from tinybroker.storage.directory import Directory, twice
+from tinybroker.storage.directory import Directory
+from tinybroker.storage.epochs import NO_EPOCH
 from tinybroker.storage.log import Log
 from tinybroker.storage.open_files import OpenFiles
 from tinybroker.storage.upkeep import Upkeep
@@ -192,8 +193,11 @@ class LogStore:
         self._for_usable(lambda directory: directory.settle_moves(self._directories))
         for directory in self._directories:
             for key, log in directory.logs.items():
-                if self._logs.setdefault(key, log) is not log:
-                    raise twice(self._logs[key].path, log.path)
+                if key not in self._logs or _is_newer(log, self._logs[key]):
+                    self._logs[key] = log
+        self._for_usable(lambda directory: directory.set_superseded_aside(self._logs))
+        for directory in self._directories:  # one that has failed leaves its copies where they are
+            directory.logs = {k: log for k, log in directory.logs.items() if self._logs[k] is log}
         if not self._unread:
             self._for_usable(lambda directory: directory.note_siblings(self._directories))
         self.intact = not self._unread and all(each.intact for each in self._directories)
@@ -230,6 +234,17 @@ class LogStore:
 
         if self._is_open:
             self._tasks.soon(report)
+
+
+def _is_newer(log: Log, other: Log) -> bool:
+    """Of two copies of a partition. A directory that has failed cannot delete the one it has."""
+    if (log.error is None) != (other.error is None):
+        return log.error is None
+    epoch, other_epoch = log.last_batch_epoch, other.last_batch_epoch
+    if epoch != other_epoch and NO_EPOCH not in (epoch, other_epoch):
+        return epoch > other_epoch
+    end, other_end = log.log_end_offset, other.log_end_offset
+    return (end, log.log_start_offset) > (other_end, other.log_start_offset)
 
 
 async def _finish(logs: Iterator[Log]) -> None:

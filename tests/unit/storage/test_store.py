@@ -7,6 +7,7 @@ from tests.support.storage import (
     TOPIC_ID,
     Killed,
     Rig,
+    batch,
     content,
     fill,
     idempotent,
@@ -244,3 +245,34 @@ async def test_deletions_among_many_logs_share_a_checkpoint(rig):
     due()
     await asyncio.sleep(0)
     assert written == [99, 80]
+
+
+@pytest.mark.parametrize("newer", ["/a", "/b"])
+@pytest.mark.parametrize("lead", ["more records", "a later epoch", "a later start"])
+@with_rig
+async def test_of_a_partition_in_two_directories_the_newer_copy_is_kept(rig, caplog, newer, lead):
+    older = "/b" if newer == "/a" else "/a"
+    rig.settings["log.dirs"] = older
+    log = rig.log()
+    for _ in range(3):
+        log.append(batch(b"old"), 1)
+    await rig.stop()
+    rig.settings["log.dirs"] = newer
+    log = rig.log()
+    if lead == "a later start":
+        log.restart_at(10)
+    else:
+        for epoch in [1] * 4 if lead == "more records" else [1, 2]:
+            log.append(batch(b"new"), epoch)
+    await rig.stop()
+
+    rig.settings["log.dirs"] = "/a,/b"
+    assert not rig.open().intact
+    (stray,) = [name for name in rig.disk.list_dir(older) if name.endswith("-stray")]
+    assert offsets(rig.read(f"{older}/{stray}/00000000000000000000.log")) == [0, 1, 2]
+    assert f"{newer}/orders-0" in caplog.text and stray in caplog.text
+    for _ in range(2):
+        (kept,) = [each for report in rig.store.describe() for each in report.logs]
+        assert (kept.path, kept.log_end_offset) == (log.path, log.log_end_offset)
+        assert rig.log() is kept
+        await rig.restart("power_off", kept)
