@@ -69,6 +69,8 @@ class Cleaner:
 def _cleanable(log: Log) -> list[Segment]:
     """The first segments, as far as they are closed, stable and old enough."""
     config, segments, clock = log.config, log.segments, log.volume.clock
+    if not config.compact:  # any more: it may have waited long for its turn
+        return []
     if _is_overdue(log, segments.all[-1]):
         log.roll()
     count = segments.number_at(log.last_stable_offset)
@@ -107,7 +109,7 @@ def _is_due(log: Log, segments: list[Segment]) -> bool:
 
 
 class _Overtaken(Exception):
-    """The log was truncated or closed, or lost a segment of the round, while a worker had it."""
+    """The log was truncated or closed, or lost its policy or a segment, while a worker had it."""
 
 
 class _Round:
@@ -296,6 +298,7 @@ class _Round:
         log = self._log
         if (
             log.error is not None
+            or not log.config.compact
             or log.truncations != self._truncations
             or self._segments[0].base_offset < log.segments.all[0].base_offset
         ):

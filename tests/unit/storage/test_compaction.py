@@ -224,3 +224,20 @@ async def test_a_damaged_segment_is_not_compacted(rig, caplog):
     damaged = rig.read(path)
     await rig.store.compact("orders")
     assert rig.read(path) == damaged and "is damaged at offset 1" in caplog.text
+
+
+@with_rig
+async def test_logs_that_stop_being_compacted_in_mid_pass_keep_every_record(rig):
+    logs = [rig.log(COMPACT, index=index) for index in range(2)]
+    for log in logs:
+        put(log, "a=1", "a=2")
+        log.roll()
+
+    def change_the_policy():
+        rig.workers.before_work = None
+        for log in logs:
+            rig.log({"cleanup.policy": "delete"}, index=log.index)
+
+    rig.workers.before_work = change_the_policy
+    await rig.store.catch_up()
+    assert [offsets(content(log)) for log in logs] == [[0, 1], [0, 1]]
