@@ -61,3 +61,15 @@ def test_the_second_batch_is_taken_once_the_first_has_come_by_another_way():
         with Connection(cluster.bootstrap_servers) as another:
             assert produce(another, 0) == ErrorCode.NONE
         assert produce(connection, 1) == ErrorCode.NONE
+
+
+def test_a_batch_behind_a_refused_later_one_is_not_told_of_a_gap():
+    """That would make librdkafka take a new epoch, under which its retries are duplicates."""
+    with Cluster() as cluster, Connection(cluster.bootstrap_servers) as connection:
+        cluster.create_topic("t")
+        assert produce(connection, 0) == ErrorCode.NONE
+        cluster.fail("Produce", error="NOT_LEADER_OR_FOLLOWER")
+        assert [produce(connection, n) for n in (1, 2, 3)] == [ErrorCode.NOT_LEADER_OR_FOLLOWER] * 3
+        assert [produce(connection, n) for n in (0, 1, 2, 3)] == [ErrorCode.NONE] * 4
+        assert produce(connection, 5) == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
+        assert [record.value for record in cluster.log("t").read(0)] == [b"0", b"1", b"2", b"3"]

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from tinybroker.handlers.services import Services
     from tinybroker.security.session import Session
 
-# By topic, partition, producer id and epoch: until when it counts, and the error.
-RefusedBatches = dict[tuple[str | bytes, int, int, int], tuple[int, ErrorCode]]
+# By topic, partition, producer id, epoch and sequence: until when it counts, and the error.
+RefusedBatches = dict[tuple[str | bytes, int, int, int, int], tuple[int, ErrorCode]]
 
 
 class Peer(Protocol):

@@ -1,19 +1,21 @@
-"""Keeping a producer's second batch from overtaking a first one that it is about to retry.
+"""Refusing alike the batches that a producer sent behind one which it is about to retry.
 
-A log takes any sequence number from a producer that it does not know, since it may have forgotten
-it. So it is the connection that remembers a refused first batch, and refuses those behind it alike.
+The log would do harm with them. From a producer that it does not know it takes any sequence number,
+so they would overtake a first batch. To one that it knows it reports a gap, on which librdkafka
+takes a new epoch, and sends again under it batches that may be stored already.
 """
 
 from contextlib import suppress
 
 from tinybroker.handlers.call import Call
 from tinybroker.replication.leader import Leader
+from tinybroker.storage.producers import SEQUENCE_MASK
 from tinybroker_protocol.errors import ErrorCode, KafkaError
 from tinybroker_protocol.messages.produce_request import ProduceRequest
 from tinybroker_protocol.messages.produce_response import ProduceResponse
 from tinybroker_protocol.records import BatchHeader, read_header
 
-_REMEMBERED_MS = 5000  # a producer that gives up on its first batch is held up no longer
+_REMEMBERED_MS = 5000  # a producer that gives up on a batch is held up no longer
 _MAX_REMEMBERED = 1000
 _RETRIED = (
     ErrorCode.KAFKA_STORAGE_ERROR,
@@ -37,8 +39,9 @@ def note_refusals(call: Call, request: ProduceRequest, response: ProduceResponse
         if answer.error_code in _RETRIED:
             with suppress(KafkaError):  # it is no batch
                 header = read_header(partition.records or b"")
-                if header.producer_id >= 0 and header.base_sequence == 0:
-                    key = topic, partition.index, header.producer_id, header.producer_epoch
+                if header.producer_id >= 0:
+                    writer = header.producer_id, header.producer_epoch
+                    key = topic, partition.index, *writer, header.base_sequence
                     refused.pop(key, None)
                     refused[key] = until_ms, ErrorCode(answer.error_code)
                     if len(refused) > _MAX_REMEMBERED:
@@ -47,12 +50,13 @@ def note_refusals(call: Call, request: ProduceRequest, response: ProduceResponse
 
 def check_turn(call: Call, leader: Leader, header: BatchHeader) -> None:
     log = leader.log
-    if header.base_sequence <= 0 or log.producers.get(header.producer_id) is not None:
-        return
+    producer, awaited = log.producers.get(header.producer_id), 0
+    if producer is not None and producer.epoch == header.producer_epoch:
+        awaited = (producer.last_sequence + 1) & SEQUENCE_MASK
+    if not 0 < (header.base_sequence - awaited) & SEQUENCE_MASK <= SEQUENCE_MASK // 2:
+        return  # it is the next batch, or a retry
     for topic in (log.topic, log.topic_id):
-        key = topic, log.index, header.producer_id, header.producer_epoch
+        key = topic, log.index, header.producer_id, header.producer_epoch, awaited
         refusal = call.connection.refused_first_batches.get(key)
         if refusal is not None and call.services.ports.clock.monotonic_ms() < refusal[0]:
-            raise KafkaError(
-                refusal[1], "the producer's first batch was refused, and must go first"
-            )
+            raise KafkaError(refusal[1], "an earlier batch was refused, and must go first")
