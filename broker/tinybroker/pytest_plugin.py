@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -15,6 +17,27 @@ if TYPE_CHECKING:
 
 _CLUSTER_OPTIONS = ("nodes", "processes", "broker_config", "tls", "users")
 _TOPIC_OPTIONS = ("partitions", "replication_factor", "config")
+
+
+class _PlainImports:
+    """Finds our modules before pytest does, so that they load from their byte code.
+
+    pytest rewrites the assertions of every package that comes with a plugin. For the whole broker,
+    that would hold up the first test in each new environment.
+    """
+
+    @staticmethod
+    def find_spec(
+        name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        ours = name.partition(".")[0] in ("tinybroker", "tinybroker_protocol")
+        return PathFinder.find_spec(name, path, target) if ours else None
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    finder = _PlainImports()
+    sys.meta_path.insert(0, finder)
+    early_config.add_cleanup(lambda: sys.meta_path.remove(finder))
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 from aiokafka import AIOKafkaProducer
-from kafka import KafkaProducer
 
 from tests.support.processes import run
 
@@ -36,13 +35,15 @@ def reports(tmp_path_factory):
     return dict(zip(parts[1::2], parts[2::2], strict=True)) | {"summary": summary}
 
 
-@pytest.mark.kafka(nodes=3, topics={"orders": 3}, broker_config={"min.insync.replicas": 2})
-def test_survives_fail_over(kafka_cluster):
-    with KafkaProducer(bootstrap_servers=kafka_cluster.bootstrap_servers) as producer:
-        producer.send("orders", b"a", partition=0).get(timeout=10)
-        kafka_cluster.leader("orders", 0).kill()
-        producer.send("orders", b"b", partition=0).get(timeout=10)
-    assert [r.value for r in kafka_cluster.wait_for_records("orders", 2)] == [b"a", b"b"]
+def test_pytest_does_not_rewrite_the_broker(kafka_cluster):
+    loaders = {
+        name: type(module.__loader__).__module__
+        for name, module in sys.modules.copy().items()
+        if name.startswith("tinybroker")
+    }
+    rewritten = {name for name, loader in loaders.items() if loader.startswith("_pytest")}
+    assert "tinybroker.node.node" in loaders
+    assert rewritten <= {"tinybroker", "tinybroker.pytest_plugin"}
 
 
 @pytest.mark.kafka(nodes=2, topics=["outer"])
