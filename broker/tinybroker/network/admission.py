@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
+from tinybroker.config.acl_terms import Operation
 from tinybroker.handlers.services import Services
 
 if TYPE_CHECKING:
@@ -57,6 +58,14 @@ class Admission:
         if len(self._on_probation) > self._capacity.spare:
             self.is_client(next(iter(self._on_probation)))
         self._time_probation()
+
+    def may_be_node(self, connection: "Connection") -> bool:
+        """Whether to believe one that says so. With security off, only its listener tells."""
+        session, config = connection.session, self._services.config()
+        if session is not None and session.access is not None:
+            return session.access.is_granted(Operation.CLUSTER_ACTION)
+        for_nodes = (config.inter_broker_listener, *config.controller_listener_names)
+        return connection.listener in for_nodes
 
     def is_client(self, connection: "Connection") -> None:
         """It has not shown itself to be a node's, so it stays only if it is within the limits."""

@@ -6,6 +6,7 @@ from typing import Protocol
 from tinybroker.config.broker import BrokerConfig
 
 _LEAST_FETCH_BYTES = 64 << 10
+_LEAST_FOR_NODES_BYTES = 64 << 20  # several followers' fetches, however small the budget
 
 
 class Holder(Protocol):
@@ -35,7 +36,7 @@ class Buffers:
         self.unread = Pile("it does not read its responses")
         self.unfinished = Pile("its request is unfinished")
         self.waiting = Pile("its requests are waiting")
-        self.of_nodes = Pile("it is another node's")
+        self.of_nodes = Pile("other nodes hold more than their half")
         self._config = config
         self._piles: dict[Holder, Pile] = {}
 
@@ -61,9 +62,19 @@ class Buffers:
             self.total -= size
 
     def _make_room(self, limit: int) -> None:
-        # The last client stays, so that a request or a batch above the limit can still get through.
-        while self.total > limit and len(self._piles) - len(self.of_nodes.sizes) > 1:
-            pile = max(self.unread, self.unfinished, self.waiting, key=lambda each: each.total)
+        while self.total > limit and (pile := self._pile_to_shrink(limit)) is not None:
             stalest, size = next(iter(pile.sizes.items()))
             reason = f"{pile.reason}, and it holds {size} of the {limit} bytes that all share"
             stalest.drop("max.buffered.bytes", reason)
+
+    def _pile_to_shrink(self, limit: int) -> Pile | None:
+        """The last client and node stay, so that a request or a batch above the limit gets through.
+
+        Nodes have a bound too, since without authentication anyone can pass for one.
+        """
+        nodes = self.of_nodes
+        if len(nodes.sizes) > 1 and nodes.total > max(limit // 2, _LEAST_FOR_NODES_BYTES):
+            return nodes
+        if len(self._piles) - len(nodes.sizes) > 1:
+            return max(self.unread, self.unfinished, self.waiting, key=lambda each: each.total)
+        return None

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from tinybroker.client.channel import NODE_CLIENT_ID
 from tinybroker.client.frames import FrameReader, FrameSizeError
-from tinybroker.config.acl_terms import Operation
 from tinybroker.config.address import Address
 from tinybroker.handlers.call import Call, RefusedBatches
 from tinybroker.handlers.dispatch import Answer, Route, UnsupportedRequest
@@ -162,10 +161,9 @@ class Connection(asyncio.Protocol):
         if self._identified:
             return
         self._identified = True
-        self.is_node = self._reader.frames[0][_CLIENT_ID_START] == _NODE
-        if self.session is not None and self.session.access is not None:
-            self.is_node &= self.session.access.is_granted(Operation.CLUSTER_ACTION)
         admission = self._commons.admission
+        claims_to_be = self._reader.frames[0][_CLIENT_ID_START] == _NODE
+        self.is_node = claims_to_be and admission.may_be_node(self)
         (admission.is_node if self.is_node else admission.is_client)(self)
 
     def pause_writing(self) -> None:

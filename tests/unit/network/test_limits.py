@@ -10,10 +10,12 @@ import pytest
 import tinybroker
 from tests.support.batches import batch
 from tests.support.metrics import METRICS, metric
+from tests.support.processes import free_ports
 from tests.support.server import Server
 from tests.support.topics import create_topic, fetch_request, produce_request
 from tests.support.waiting import wait_until
 from tests.support.wire import Connection
+from tinybroker.client.channel import NODE_CLIENT_ID
 from tinybroker.handlers.dispatch import MAX_REQUEST_ELEMENTS
 from tinybroker.network.complaints import LINES_PER_CAUSE
 from tinybroker_protocol import framing
@@ -176,3 +178,20 @@ def test_writes_that_a_producer_sent_before_it_hung_up_are_kept(start, connect):
     with tinybroker.connect(server.bootstrap_servers) as client:
         log = client.log("hasty")
         wait_until(lambda: (last := log.latest()) and last.offset == 2001, "every record")
+
+
+def test_a_nodes_client_id_counts_only_on_the_listener_that_nodes_use(start, stack):
+    inside, outside = (f"127.0.0.1:{port}" for port in free_ports(2))
+    start(
+        {
+            "listeners": f"INSIDE://{inside},OUTSIDE://{outside}",
+            "listener.security.protocol.map": "INSIDE:PLAINTEXT,OUTSIDE:PLAINTEXT",
+            "inter.broker.listener.name": "INSIDE",
+            "max.connections": 1,
+        }
+    )
+    served = [
+        is_served(stack.enter_context(Connection(address, client_id=NODE_CLIENT_ID)))
+        for address in (outside, outside, inside)
+    ]
+    assert served == [True, False, True]
