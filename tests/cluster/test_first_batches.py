@@ -3,6 +3,8 @@
 import pytest
 
 from tests.support.batches import batch
+from tests.support.server import Server
+from tests.support.topics import create_topic
 from tests.support.wire import Connection
 from tinybroker import Cluster
 from tinybroker_protocol.errors import ErrorCode
@@ -15,8 +17,8 @@ from tinybroker_protocol.messages.produce_request import (
 BY_NAME = 12
 
 
-def produce(connection, sequence, *, producer_id=7):
-    records = batch(b"%d" % sequence, producer=(producer_id, 0, sequence))
+def produce(connection, sequence, *, producer_id=7, padding=0):
+    records = batch(b"%d" % sequence + bytes(padding), producer=(producer_id, 0, sequence))
     topic = TopicProduceData(name="t", partition_data=[PartitionProduceData(records=records)])
     request = ProduceRequest(acks=-1, timeout_ms=30_000, topic_data=[topic])
     return connection.call(request, BY_NAME).responses[0].partition_responses[0].error_code
@@ -73,3 +75,17 @@ def test_a_batch_behind_a_refused_later_one_is_not_told_of_a_gap():
         assert [produce(connection, n) for n in (0, 1, 2, 3)] == [ErrorCode.NONE] * 4
         assert produce(connection, 5) == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
         assert [record.value for record in cluster.log("t").read(0)] == [b"0", b"1", b"2", b"3"]
+
+
+def test_the_short_way_for_like_requests_keeps_the_order_too(tmp_path):
+    # A `Cluster` intercepts requests, so none takes the short way there.
+    small_files = ["sh", "-c", 'ulimit -f 256 && exec "$@"', "sh"]
+    with (
+        Server(tmp_path, prefix=small_files) as server,
+        Connection(server.bootstrap_servers) as connection,
+    ):
+        create_topic(connection, "t")
+        assert not any(produce(connection, n, producer_id=6) for n in range(3))
+        assert produce(connection, 0, padding=600_000) == ErrorCode.KAFKA_STORAGE_ERROR
+        assert not any(produce(connection, n, producer_id=6) for n in range(3, 6))
+        assert produce(connection, 1) == ErrorCode.KAFKA_STORAGE_ERROR

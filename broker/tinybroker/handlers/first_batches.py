@@ -42,10 +42,17 @@ def note_refusals(call: Call, request: ProduceRequest, response: ProduceResponse
                 if header.producer_id >= 0:
                     writer = header.producer_id, header.producer_epoch
                     key = topic, partition.index, *writer, header.base_sequence
+                    call.connection.lane = None
                     refused.pop(key, None)
                     refused[key] = until_ms, ErrorCode(answer.error_code)
                     if len(refused) > _MAX_REMEMBERED:
                         del refused[next(iter(refused))]
+
+
+def awaits_first_batch(call: Call) -> bool:
+    """Whether a refusal may still count, so that every batch has to pass `check_turn`."""
+    latest = next(reversed(call.connection.refused_first_batches.values()), None)
+    return latest is not None and call.services.ports.clock.monotonic_ms() < latest[0]
 
 
 def check_turn(call: Call, leader: Leader, header: BatchHeader) -> None:

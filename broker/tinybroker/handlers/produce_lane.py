@@ -13,6 +13,7 @@ from functools import partial
 from struct import Struct
 
 from tinybroker.handlers.call import Call
+from tinybroker.handlers.first_batches import awaits_first_batch
 from tinybroker.replication.leader import Leader
 from tinybroker_protocol import framing, records
 from tinybroker_protocol.codec.primitives import DecodeError, read_varint
@@ -188,5 +189,6 @@ def offer_lane(call: Call, request: ProduceRequest, leader: Leader) -> None:
         and call.concurrent
         and not leader.rules.log_append_time
         and call.services.ports.meter is None  # which times each request and reads its response
+        and not awaits_first_batch(call)
     ):
         connection.lane = Lane(call, request, leader)
