@@ -268,7 +268,7 @@ class Connection(asyncio.Protocol):
             self._last_was_hurried, self._hurried = self._hurried, False
             self._progressed = True
             lane = self.lane if key == _PRODUCE and dispatcher.interceptor is None else None
-            answer: Answer | bytes
+            answer: Answer | bytes | asyncio.Future[bytes]
             if lane is not None and (answer := lane.serve(frames)) is not None:
                 call, size = lane.call, lane.served_bytes
             else:
