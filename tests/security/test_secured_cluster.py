@@ -1,5 +1,6 @@
 """A secured cluster fails, recovers and keeps its secrets."""
 
+import contextlib
 import json
 import logging
 import socket
@@ -10,7 +11,7 @@ import pytest
 import tinybroker
 from tests.compat.differential.answers import error_codes
 from tests.support.batches import batch
-from tests.support.configs import describe_request
+from tests.support.configs import describe_request, edit_request
 from tests.support.processes import free_ports, run
 from tests.support.security import ACLS_ON, DENY, acl, grant, jaas, log_in, password_of, store_user
 from tests.support.server import Server
@@ -237,7 +238,12 @@ def test_no_secret_is_shown(caplog):
             connect(cluster, None, **{"sasl.username": "alice", "sasl.password": "wrong-secret"})
         with Connection(cluster.bootstrap_servers) as connection:
             request = describe_request(4, "1", include_synonyms=True)
-            described = log_in(connection, "alice").call(request)
+            log_in(connection, "alice")
+            edits = [
+                connection.call(edit_request(4, "1", (name, 0, "new-secret"))) for name in settings
+            ]
+            assert all(map(error_codes, edits))
+            described = connection.call(request), edits
         shown = repr([described, cluster.requests(), refusal.value, caplog.text])
     assert "scram-sha-512.sasl.jaas.config" in shown and "SaslAuthenticate" in shown
     assert "Invalid username or password" in caplog.text
@@ -249,25 +255,18 @@ def test_a_node_with_another_password_cannot_join_and_says_why(tmp_path):
         settings = {"listeners": "SASL_PLAINTEXT://127.0.0.1:0", "sasl.jaas.config": jaas(*users)}
         return Server(tmp_path / name, settings=settings, **options)
 
-    with node("first", ["node", "alice"]) as first:
-        with node("second", ["node"], join=first.bootstrap_servers):
-            for user in ("stranger", "alice"):
-                outsider = node(user, [user], join=first.bootstrap_servers).start(wait=False)
-                try:
-                    if user == "alice":
-                        wait_until(
-                            lambda: "'User:alice' lacks ClusterAction" in first.log, "a denial"
-                        )
-                    else:
-                        wait_until(
-                            lambda o=outsider: "Invalid username or password" in o.log, "a cause"
-                        )
-                finally:
-                    outsider.kill()
-            with Connection(first.bootstrap_servers) as connection:
-                assert (
-                    len(log_in(connection, "alice").call(MetadataRequest(topics=[])).brokers) == 2
-                )
+    with (
+        node("first", ["node", "alice"]) as first,
+        node("second", ["node"], join=first.bootstrap_servers),
+        contextlib.ExitStack() as stack,
+    ):
+        stranger, user = (node(n, [n], join=first.bootstrap_servers) for n in ("stranger", "alice"))
+        for outsider in (stranger, user):
+            stack.callback(outsider.start(wait=False).kill)
+        wait_until(lambda: "Invalid username or password" in stranger.log, "the cause")
+        wait_until(lambda: "'User:alice' lacks ClusterAction" in first.log, "a denial")
+        connection = log_in(stack.enter_context(Connection(first.bootstrap_servers)), "alice")
+        assert len(connection.call(MetadataRequest(topics=[])).brokers) == 2
 
 
 @pytest.mark.slow
@@ -332,7 +331,8 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_with_security_off_none_of_it_is_loaded():
-    script = "import sys, tinybroker\nwith tinybroker.Cluster() as c: c.log('t').append(b'v')\nprint(*sys.modules)"
+    script = "import sys, tinybroker\nwith tinybroker.Cluster() as c: c.log('t').append(b'v')"
+    script += "\nprint(*sys.modules)"
     loaded = run([sys.executable, "-c", script]).stdout.split()
     marks = ("tinybroker.security", ".guards", ".gate", "client.login", ".tls", "cryptography")
     assert "tinybroker.handlers.produce" in loaded

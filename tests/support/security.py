@@ -1,4 +1,4 @@
-"""Logins and ACLs over a raw connection, to our broker or to Kafka. Independent of our SASL code."""
+"""Logins and ACLs over a raw connection, to our broker or to Kafka, without our SASL code."""
 
 import base64
 import hashlib

@@ -59,9 +59,13 @@ def _librdkafka(config: ClientConfig) -> dict[str, str]:
 
 def _java(config: ClientConfig) -> dict[str, str]:
     settings = {name: text for name, text in config.given.items() if not name.startswith("sasl.")}
-    for store in ("ssl.keystore.", "ssl.truststore."):
+    types = {
+        "ssl.keystore.": config.ssl_keystore_type,
+        "ssl.truststore.": config.ssl_truststore_type,
+    }
+    for store, kind in types.items():  # Java's default is another
         if any(name.startswith(store) for name in settings):
-            settings[f"{store}type"] = "PEM"
+            settings[f"{store}type"] = kind
     if config.ssl_endpoint_identification_algorithm != "https":
         settings["ssl.endpoint.identification.algorithm"] = ""
     if "SASL" in config.security_protocol and config.login:

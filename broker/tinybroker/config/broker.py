@@ -89,8 +89,6 @@ class BrokerConfig(
         }
         if parsed.get("broker.id", -1) not in (-1, values.get("node_id")):
             raise ConfigError("node.id and broker.id are one setting, but have different values")
-        if protocol := values.get("security_inter_broker_protocol"):
-            values.setdefault("inter_broker_listener_name", protocol)
         config = cls._of(values, given)
         for lesser, greater in _ORDERED:
             config.require_order(lesser, greater)
@@ -122,7 +120,7 @@ class BrokerConfig(
     @property
     def secured(self) -> bool:
         """Whether there is any TLS, SASL or authorizer."""
-        names = [name for name, _ in self.listeners] + [self.inter_broker_listener_name]
+        names = [name for name, _ in self.listeners] + [self.brokers_listener]
         protocols = (self.security_protocol(name) or "PLAINTEXT" for name in names)
         return bool(self.authorizer_class_name) or any(p != "PLAINTEXT" for p in protocols)
 
@@ -172,10 +170,15 @@ class BrokerConfig(
         return tuple(e for e in self.listeners if e.name not in self.controller_listener_names)
 
     @property
+    def brokers_listener(self) -> str:
+        """The inter-broker listener that the settings name, if any. A controller may lack it."""
+        return self.inter_broker_listener_name or self.security_inter_broker_protocol
+
+    @property
     def inter_broker_listener(self) -> str:
         """The name of the listener on which other nodes reach this one."""
         names = [listener.name for listener in self.client_listeners or self.listeners]
-        chosen = self.inter_broker_listener_name
+        chosen = self.brokers_listener
         # A controller may share its settings with brokers, whose listeners it lacks.
         if chosen and ("broker" in self.process_roles or chosen in names):
             return chosen

@@ -21,7 +21,6 @@ _NOT_TLS = ("WRONG_VERSION_NUMBER", "HTTP_REQUEST", "UNKNOWN_PROTOCOL", "PACKET_
 
 
 class Guarded(Peer, Protocol):
-    def reject(self, cause: str, reason: str) -> None: ...
     def connection_made(self, transport: asyncio.BaseTransport) -> None: ...
     def data_received(self, data: bytes) -> None: ...
     def pause_writing(self) -> None: ...
@@ -78,6 +77,8 @@ class Gate(asyncio.Protocol):
         if isinstance(exc, ssl.SSLError):
             plain = "it speaks plain text, and this listener expects TLS"
             self._connection.reject("TLS", plain if exc.reason in _NOT_TLS else str(exc))
+        elif self._session.failure:  # it did not wait to be told
+            self._refuse(self._session.failure)
         self._connection.connection_lost(exc)
 
     def _proceed(self) -> None:
@@ -114,6 +115,9 @@ class Gate(asyncio.Protocol):
             return
         except DecodeError:  # whose message may quote a password
             self._refuse("a request is malformed")
+            return
+        except Exception as error:  # nothing that a stranger sends may stop the node
+            self._refuse(f"its request failed with {type(error).__name__}")
             return
         self._serving = None
         if self._connection.closed or self._transport.is_closing():

@@ -55,9 +55,15 @@ def node_login(config: BrokerConfig, listener: str) -> Login | None:
 
 def _node_user(config: BrokerConfig, listener: str) -> tuple[str, tuple[str, str] | None]:
     enabled = config.of_listener(listener).sasl_enabled_mechanisms
-    for_controller = listener in config.controller_listener_names
-    setting = f"sasl.mechanism.{'controller' if for_controller else 'inter.broker'}.protocol"
-    chosen: str = config.value(setting)
+    setting, chosen = (
+        "sasl.mechanism.inter.broker.protocol",
+        config.sasl_mechanism_inter_broker_protocol,
+    )
+    if listener in config.controller_listener_names:
+        setting, chosen = (
+            "sasl.mechanism.controller.protocol",
+            config.sasl_mechanism_controller_protocol,
+        )
     if chosen and chosen not in enabled:
         raise ConfigError(f"{setting} is {chosen}, which sasl.enabled.mechanisms does not list")
     for mechanism in [chosen] if chosen else enabled:

@@ -41,7 +41,7 @@ class Security:
         try:
             for name, _ in config.listeners:
                 self.listeners[name] = ListenerPolicy(name, config, self._current_image, hasher)
-            name = config.inter_broker_listener_name or config.inter_broker_listener
+            name = config.brokers_listener or config.inter_broker_listener
             self._to_brokers = node_login(config, name)
             name = next(iter(config.controller_listener_names), name)
             self._to_controllers = node_login(config, name)
