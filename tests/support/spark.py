@@ -17,10 +17,20 @@ from tinybroker_protocol.messages.delete_records_request import (
 )
 
 QUICK_JVM = "--conf=spark.driver.extraJavaOptions=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+ON_LOOPBACK = ["--conf=spark.driver.host=127.0.0.1", "--conf=spark.ui.enabled=false"]
 
 
 def command_line(address, *arguments, master="local[2]"):
-    options = ["--bootstrap", address, "--timeout", "60", "--master", master, QUICK_JVM]
+    options = [
+        "--bootstrap",
+        address,
+        "--timeout",
+        "60",
+        "--master",
+        master,
+        QUICK_JVM,
+        *ON_LOOPBACK,
+    ]
     return [sys.executable, "-m", "tinybroker", *arguments, *options]
 
 
