@@ -129,7 +129,7 @@ def batch(data):
         )
     except KafkaError:
         return False
-    stored = valid.header_bytes(100, 0) + valid.body
+    stored = records.place_batch(records.HEADER.pack(*valid.header) + valid.body, 100, 0)
     assert records.crc_matches(stored)
     offsets = [record.offset for record in records.read_records(stored)]
     assert offsets == list(range(100, 100 + valid.header.record_count))

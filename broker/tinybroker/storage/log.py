@@ -203,7 +203,7 @@ class Log(ReadableLog):
         buffers: list[Buffer] = []
         placed: list[tuple[BatchHeader, Appended]] = []
         offset, size, newest = self.log_end_offset, 0, -1
-        for header, body, _, _ in batches:
+        for header, body, _ in batches:
             if (
                 header.producer_id != producer_id
                 or header.attributes & TRANSACTIONAL

@@ -43,12 +43,7 @@ class ValidBatch(NamedTuple):
 
     header: BatchHeader
     body: memoryview
-    max_timestamp_delta: int  # The offset delta of the first record with the header's timestamp.
     log_append_time: int
-
-    def header_bytes(self, base_offset: int, leader_epoch: int) -> bytes:
-        header = self.header
-        return HEADER.pack(base_offset, header.length, leader_epoch, *header[3:])
 
 
 def validate_batch(
@@ -75,7 +70,7 @@ def validate_batch(
 
     body = batch[HEADER_SIZE:]
     plain = decompress(header.compression, body, max_decompressed_bytes) if codec else body
-    oldest, newest, newest_index, keyed, numbered = _scan(header, plain)
+    oldest, newest, keyed, numbered = _scan(header, plain)
     if codec and len(plain) > rules.max_record_bytes:
         _check_record_sizes(plain, rules.max_record_bytes)
     if (
@@ -89,7 +84,7 @@ def validate_batch(
     log_append_time = NO_TIMESTAMP
     if rules.log_append_time:
         attributes |= LOG_APPEND_TIME
-        newest, newest_index, log_append_time = now_ms, 0, now_ms
+        newest = log_append_time = now_ms
     else:
         attributes &= ~LOG_APPEND_TIME
     target = codec if rules.compression is None or attributes & CONTROL else rules.compression
@@ -102,7 +97,7 @@ def validate_batch(
         _check_size(HEADER_SIZE + len(body), rules)
     if rewrite or attributes != header.attributes or newest != header.max_timestamp:
         header = seal(header._replace(attributes=attributes, max_timestamp=newest), body)
-    return tuple.__new__(ValidBatch, (header, body, newest_index, log_append_time))
+    return tuple.__new__(ValidBatch, (header, body, log_append_time))
 
 
 def validation_cost(buffer: Buffer | None, rules: Rules) -> int:
@@ -174,27 +169,26 @@ def _check_record_sizes(plain: Buffer, limit: int) -> None:
         raise _invalid(f"a record has {size} bytes, and max.decompressed.message.bytes is {limit}")
 
 
-def _scan(header: BatchHeader, plain: Buffer) -> tuple[int, int, int, bool, bool]:
+def _scan(header: BatchHeader, plain: Buffer) -> tuple[int, int, bool, bool]:
     """The oldest and newest timestamps, then as `walk.scan`, for all the records."""
     # mypyc indexes `bytes` at machine speed, but not a view: a passing copy is the cheaper way.
     data = bytes(plain)
     count = header.record_count
     done = count if count < _RECORDS_PER_SLICE else _RECORDS_PER_SLICE
     try:
-        position, least, greatest, index, keyed, numbered = walk.scan(data, 0, 0, done)
+        position, least, greatest, keyed, numbered = walk.scan(data, 0, 0, done)
         while done < count:
             first, done = done, min(count, done + _RECORDS_PER_SLICE)
-            position, low, high, high_index, keys, numbers = walk.scan(data, position, first, done)
-            if high > greatest:
-                greatest, index = high, high_index
-            least, keyed, numbered = min(least, low), keyed and keys, numbered and numbers
+            position, low, high, keys, numbers = walk.scan(data, position, first, done)
+            least, greatest = min(least, low), max(greatest, high)
+            keyed, numbered = keyed and keys, numbered and numbers
     except (IndexError, ValueError) as error:
         raise malformed(error) from None
     check_consumed(position, len(data))
     oldest, newest = header.base_timestamp + least, header.base_timestamp + greatest
     if oldest < _MIN_TIMESTAMP or newest > _MAX_TIMESTAMP:
         raise KafkaError(ErrorCode.INVALID_TIMESTAMP, "a record's timestamp is beyond 64 bits")
-    return oldest, newest if newest > NO_TIMESTAMP else NO_TIMESTAMP, index, keyed, numbered
+    return oldest, newest if newest > NO_TIMESTAMP else NO_TIMESTAMP, keyed, numbered
 
 
 def _invalid(problem: str) -> KafkaError:

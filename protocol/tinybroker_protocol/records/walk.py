@@ -11,17 +11,14 @@ from mypy_extensions import i64
 RecordFields = tuple[bytes | None, bytes | None, int, tuple[tuple[str, bytes | None], ...], int]
 
 
-def scan(
-    data: bytes, position: i64, first: i64, stop: i64
-) -> tuple[i64, i64, i64, i64, bool, bool]:
+def scan(data: bytes, position: i64, first: i64, stop: i64) -> tuple[i64, i64, i64, bool, bool]:
     """Check the layout of the records with indexes from `first` to `stop`, at least one.
 
-    Return the position after them, the least and the greatest timestamp delta, the index of the
-    first record with the greatest, whether all have keys, and whether all offset deltas are right.
+    Return the position after them, the least and the greatest timestamp delta, whether all have
+    keys, and whether all offset deltas are right.
     """
     least: i64 = 0
     greatest: i64 = 0
-    greatest_index = first
     keyed = True
     numbered = True
     index = first
@@ -32,7 +29,6 @@ def scan(
         delta, position = _varlong(data, position, 63)
         if delta > greatest or index == first:
             greatest = delta
-            greatest_index = index
         if delta < least or index == first:
             least = delta
         delta, position = _varint(data, position)
@@ -53,7 +49,7 @@ def scan(
         if position != end:
             raise ValueError("a record's fields do not add up to its length")
         index += 1
-    return position, least, greatest, greatest_index, keyed, numbered
+    return position, least, greatest, keyed, numbered
 
 
 def longest(data: bytes) -> i64:

@@ -16,7 +16,6 @@ from tinybroker_protocol.messages.consumer_group_current_member_assignment_value
 Partition = tuple[bytes, int]  # topic id and index
 Epochs = dict[Partition, int]  # the member epoch at which each partition was assigned
 
-LEFT_EPOCH = -1
 AWAY_EPOCH = -2  # a static member that has left, and whose partitions are kept for it
 
 

@@ -35,9 +35,14 @@ def raw(*fields):
     return batch(b"v", payload=lambda _: varint(len(record)) + record)
 
 
+def placed(valid, base_offset, leader_epoch):
+    data = records.HEADER.pack(*valid.header) + valid.body
+    return records.place_batch(data, base_offset, leader_epoch)
+
+
 def stored(valid):
     """What a consumer finds, once the batch is in a log."""
-    (result,) = read_batches(valid.header_bytes(50, 4) + valid.body)
+    (result,) = read_batches(placed(valid, 50, 4))
     assert (result.base_offset, result.leader_epoch) == (50, 4)
     return result
 
@@ -97,8 +102,8 @@ def test_a_good_batch_keeps_its_bytes_where_they_are(codec):
     data = batch(*at(5, 9, 7, 9), codec=codec, producer=(3, 1, 20), leader_epoch=99)
     valid = validate_batch(memoryview(data), ANY_TOPIC, NOW)
     assert valid.body.obj is data
-    assert valid.header_bytes(0, 99) + valid.body == data
-    assert (valid.header.max_timestamp, valid.max_timestamp_delta) == (9, 1)
+    assert placed(valid, 0, 99) == data
+    assert valid.header.max_timestamp == 9
     assert (valid.header.last_sequence, valid.log_append_time) == (23, -1)
 
 
@@ -135,7 +140,7 @@ def test_a_broker_may_write_a_marker_which_is_never_compressed():
     )
     rules = Rules(compacted=True, compression=Compression.GZIP)
     valid = validate_batch(marker, rules, NOW, from_client=False)
-    assert valid.header_bytes(0, -1) + valid.body == marker
+    assert placed(valid, 0, -1) == marker
 
 
 @every_codec
@@ -167,7 +172,7 @@ def test_a_topic_stores_its_own_codec(codec, target):
 def test_log_append_time_replaces_timestamps_that_would_be_out_of_range(codec):
     rules = WINDOW._replace(log_append_time=True)
     valid = validate_batch(batch(*at(1, 2 * NOW), codec=codec), rules, NOW)
-    assert (valid.log_append_time, valid.max_timestamp_delta) == (NOW, 0)
+    assert (valid.log_append_time, valid.header.max_timestamp) == (NOW, NOW)
     assert [record.timestamp for record in stored(valid).records] == [NOW, NOW]
 
 
@@ -183,7 +188,7 @@ def test_a_clients_claim_of_log_append_time_is_cleared_or_refused():
 @every_codec
 def test_timestamps_outside_the_window_are_refused_by_record(codec):
     inside = at(NOW - 100, NOW + 10, -1)
-    assert validate_batch(batch(*inside, codec=codec), WINDOW, NOW).max_timestamp_delta == 1
+    assert validate_batch(batch(*inside, codec=codec), WINDOW, NOW).header.max_timestamp == NOW + 10
     for outside in (NOW - 101, NOW + 11):
         data = batch(*inside[:2], *at(outside), codec=codec)
         assert faulty_records(data, WINDOW) == (ErrorCode.INVALID_TIMESTAMP, [2])
@@ -216,7 +221,7 @@ def test_the_list_of_faulty_records_is_bounded():
 def test_the_end_of_a_very_long_batch_counts_as_much_as_its_start():
     start = [records.Record(b"", None, NOW)] * 66_000
     data = records.build_batch([*start, records.Record(None, None, NOW + 5)])
-    assert validate_batch(data, WINDOW, NOW).max_timestamp_delta == 66_000
+    assert validate_batch(data, WINDOW, NOW).header.max_timestamp == NOW + 5
     assert faulty_records(data, Rules(compacted=True)) == (ErrorCode.INVALID_RECORD, [66_000])
     assert records.validation_cost(data, ANY_TOPIC) > 1000
 
@@ -245,7 +250,7 @@ def test_garbled_records_are_refused_or_stored_so_that_a_consumer_can_read_them(
                 records.read_records(data)
             continue
         accepted += 1
-        found = records.read_records(valid.header_bytes(50, 0) + valid.body)
+        found = records.read_records(placed(valid, 50, 0))
         assert [record.offset for record in found] == [50, 51, 52]
         assert valid.header.max_timestamp == max(record.timestamp for record in found)
     assert 0 < accepted < 5000
