@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.server import Server
+from tests.support.wire import Connection
 
 settings.register_profile(
     "repeatable",
@@ -33,6 +34,12 @@ def tinybroker_address(tmp_path_factory):
         return
     with Server(tmp_path_factory.mktemp("tinybroker")) as server:
         yield server.bootstrap_servers
+
+
+@pytest.fixture
+def connection(tinybroker_address):
+    with Connection(tinybroker_address) as connection:
+        yield connection
 
 
 @pytest.fixture(scope="session")

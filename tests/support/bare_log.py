@@ -39,12 +39,6 @@ def state(leader=1, isr=(1, 2, 3), *, epoch=0, partition_epoch=0, min_isr=2):
     return PartitionState((1, 2, 3), isr, leader, epoch, partition_epoch, min_isr=min_isr)
 
 
-async def eventually(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.001)
-
-
 class Replica:
     def __init__(self, node_id, settings=None, topic_settings=None):
         self.config = BrokerConfig.parse({"replica.fetch.wait.max.ms": 20, **(settings or {})})

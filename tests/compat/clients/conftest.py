@@ -2,13 +2,6 @@ import pytest
 
 from tests.support.names import unique_name
 from tests.support.topics import create_topic
-from tests.support.wire import Connection
-
-
-@pytest.fixture
-def connection(tinybroker_address):
-    with Connection(tinybroker_address) as connection:
-        yield connection
 
 
 @pytest.fixture

@@ -19,12 +19,6 @@ LONGER_THAN_THE_TEST_MS = 3_600_000
 
 
 @pytest.fixture
-def connection(tinybroker_address):
-    with Connection(tinybroker_address) as connection:
-        yield connection
-
-
-@pytest.fixture
 def topic(connection):
     return create_topic(connection, unique_name("connection"))
 

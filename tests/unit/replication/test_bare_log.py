@@ -2,8 +2,9 @@
 
 import sys
 
-from tests.support.bare_log import eventually, state, with_replicas
+from tests.support.bare_log import state, with_replicas
 from tests.support.processes import run
+from tests.support.waiting import eventually
 
 
 @with_replicas

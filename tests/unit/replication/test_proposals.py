@@ -1,4 +1,5 @@
-from tests.support.bare_log import TOPIC_ID, eventually, state, with_replicas
+from tests.support.bare_log import TOPIC_ID, state, with_replicas
+from tests.support.waiting import eventually
 from tinybroker.replication.proposals import Proposals
 from tinybroker_protocol.errors import ErrorCode, KafkaError
 from tinybroker_protocol.messages.alter_partition_response import (

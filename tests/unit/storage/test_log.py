@@ -14,6 +14,7 @@ from tests.support.storage import (
     refused,
     with_rig,
 )
+from tests.support.waiting import eventually
 from tinybroker_protocol import records
 from tinybroker_protocol.errors import ErrorCode
 
@@ -243,9 +244,7 @@ async def test_flush_messages_holds_records_back_until_they_are_flushed(rig):
 async def test_flush_ms_flushes_by_itself(rig):
     log = rig.log({"flush.ms": 1})
     fill(log, 2)
-    async with asyncio.timeout(30):
-        while log.flushed_offset < 2:
-            await asyncio.sleep(0.001)
+    await eventually(lambda: log.flushed_offset >= 2)
     assert (await rig.restart("power_off", log)).log_end_offset == 2
 
 

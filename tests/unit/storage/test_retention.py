@@ -1,8 +1,7 @@
-import asyncio
-
 import pytest
 
 from tests.support.storage import DAY, NOW, batch, content, fill, offsets, with_rig
+from tests.support.waiting import eventually
 
 
 def daily_segments(rig, **settings):
@@ -85,6 +84,4 @@ async def test_a_started_store_does_its_upkeep_by_itself(rig):
     table.roll()
     rig.now_ms += 100 * DAY
     rig.store.start()
-    async with asyncio.timeout(30):
-        while log.log_start_offset < 5 or offsets(content(table)) != [1]:
-            await asyncio.sleep(0.001)
+    await eventually(lambda: log.log_start_offset >= 5 and offsets(content(table)) == [1])
