@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-ACK = "ack"  # a producer has had an answer from `machine`
+ACK = "ack"  # `machine` has acknowledged a write to `partition`
 VOTE = "vote"  # `machine` has voted for `other`
 CONTROLLER = "controller"  # `machine` has won the quorum's election
 METADATA = "metadata"  # `machine` is the first to apply some metadata

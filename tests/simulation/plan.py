@@ -66,7 +66,7 @@ def draw_plan(random):
     )
     if random.random() < 0.04:
         return plan
-    pace = random.choice((2, 4, 4))
+    pace = random.choice((2, 4, 4, 4))
     constants = {name: usual_ms * pace for name, usual_ms in _PACED_CONSTANTS_MS.items()}
     if random.random() < 0.25:
         constants |= _SMALL_TRANSFERS

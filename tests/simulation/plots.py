@@ -4,7 +4,9 @@ Evenly scattered faults hardly ever hit the few milliseconds in which a protocol
 """
 
 from tests.simulation import events
-from tests.simulation.admin import MIXED, PARTITIONS, TRIMMED
+from tests.simulation.admin import MIXED, TRIMMED
+from tests.simulation.client import OFFSETS
+from tests.simulation.faults import ALL_PARTITIONS
 
 _LONG_MS = 20_000
 _TRIGGERS = (
@@ -39,7 +41,7 @@ class Plots:
             self._strike_after_metadata: 2,
         }
         plot = self._random.choices(list(plots), list(plots.values()))[0]
-        partition = self._random.choice((MIXED, TRIMMED, *PARTITIONS))
+        partition = self._random.choice((MIXED, TRIMMED, OFFSETS, *ALL_PARTITIONS))
         leader = self._world.leader(partition)
         followers = [self._world.machine(n) for n in self._world.state(partition).isr]
         followers = [each for each in followers if each is not leader]

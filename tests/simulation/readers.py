@@ -1,5 +1,6 @@
 """Clients that read: consumers, askers of the latest offset, and a group's committed offset."""
 
+from tests.simulation import events
 from tests.simulation.client import OFFSETS, RETRIABLE, Client
 from tests.simulation.ledger import entries
 from tinybroker_protocol import records
@@ -146,6 +147,7 @@ class OffsetKeeper(Client):
         )
         self.expect(code)
         self._acknowledged = self._count
+        self.world.events.emit(events.ACK, await self.leader(OFFSETS), OFFSETS)
         if self.unanswered > unanswered:
             self._unsettled.add(self._count)
 

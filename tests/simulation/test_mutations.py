@@ -1,6 +1,7 @@
-"""The checker is only worth something if it fails a broker that is wrong."""
+"""The checker is worth something only if it fails a broker that is wrong."""
 
 from itertools import chain
+from traceback import extract_tb
 
 import pytest
 
@@ -10,9 +11,20 @@ from tests.simulation.violation import Violation
 
 SEARCHED = range(200)
 
-# Where each search starts. Any change to the broker shifts the schedules, which only costs time.
-LAST_FOUND_AT = {}
-ALWAYS_RUN = ()
+# Where a search starts, if not at 0. A change to the broker may shift it, which only costs time.
+LAST_FOUND_AT = {
+    "high-watermark-ignores-joining-replicas": 1,
+    "truncation-keeps-producer-state": 15,
+    "metadata-is-fetched-before-it-is-synced": 2,
+    "aborted-value-supersedes-in-compaction": 11,
+    "coordinator-answers-before-the-commit": 9,
+}
+ALWAYS_RUN = (
+    "new-leader-answers-latest-at-once",
+    "unclean-restart-stays-electable",
+    "metadata-commits-without-a-majority",
+    "fetch-omits-aborted-transactions",
+)
 
 
 def first_failure(mutation, first_seed):
@@ -31,6 +43,17 @@ def first_failure(mutation, first_seed):
 )
 def test_a_seed_fails_when_a_rule_is_broken(name):
     seed, violation = first_failure(MUTATIONS[name], LAST_FOUND_AT.get(name, 0))
-    print(f"seed {seed} finds {violation}")
+    print(f"{name}: seed {seed} finds {violation}")
 
-    run_seed(seed)  # so it was the mutation that failed
+    assert not origin(violation).endswith("mutations.py"), "the mutation is out of date"
+    run_seed(seed)  # it passes, so the mutation was the cause
+
+
+def origin(violation):
+    """The file that raised the exception behind a violation, if there is one."""
+    cause = violation.__cause__
+    return extract_tb(cause.__traceback__)[-1].filename if cause and cause.__traceback__ else ""
+
+
+def test_each_of_the_rules_that_keep_data_has_a_mutation():
+    assert {mutation.rule for mutation in MUTATIONS.values()} >= {2, 6, 7, 8, 9, 12, 16, 17}

@@ -1,5 +1,6 @@
 """A transactional producer, in the old protocol or that of KIP-890."""
 
+from tests.simulation import events
 from tests.simulation.client import OFFSETS, RETRIABLE, TRANSACTIONS
 from tests.simulation.producers import Writer
 from tinybroker_protocol.errors import ErrorCode
@@ -159,5 +160,6 @@ class TransactionalProducer(Writer):
             self._producer = None
             return
         transaction.committed = commit
+        self.world.events.emit(events.ACK, await self.leader(TRANSACTIONS), TRANSACTIONS)
         if self._kip_890:
             self._begin_epoch(response)

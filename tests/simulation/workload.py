@@ -2,6 +2,7 @@
 
 from tests.simulation import events
 from tests.simulation.admin import MIXED, PARTITIONS, TABLE, TRIMMED
+from tests.simulation.client import OFFSETS, TRANSACTIONS
 from tests.simulation.producers import CarelessProducer, IdempotentProducer
 from tests.simulation.readers import Consumer, EndWatcher, OffsetKeeper
 from tests.simulation.transactions import TransactionalProducer
@@ -40,10 +41,10 @@ class Workload:
             self._repeat(9000, producer.partition, self._produce, producer)
         self._repeat(15_000, MIXED, self.careless.write, MIXED)
         for transactor in self.transactors:
-            self._repeat(20_000, None, transactor.transact)
+            self._repeat(20_000, TRANSACTIONS, transactor.transact)
         for consumer in self.consumers:
             self._repeat(15_000, consumer.partition, self._consume, consumer)
-        self._repeat(18_000, None, self._keep_offsets)
+        self._repeat(18_000, OFFSETS, self._keep_offsets)
         self._repeat(30_000, None, self._trim)
         self._world.tasks.spawn(self._watch_ends())
 
