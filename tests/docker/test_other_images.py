@@ -75,7 +75,7 @@ def test_confluent_with_three_nodes_and_a_jaas_file(tmp_path):
 def test_bitnami_with_one_node_and_sasl(tmp_path):
     with with_our_image("bitnami-one", tmp_path) as project:
         produce(project.addresses[0], "t", [b"kept"], **login("ada", "first"))
-        project("down")
+        project("rm", "--stop", "--force", "--volumes")  # all but the named one
         project.compose.start()
         grace = login("grace", "second", "SCRAM-SHA-256")
         assert consume(project.addresses[0], "t", **grace) == [b"kept"]
