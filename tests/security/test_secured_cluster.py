@@ -196,6 +196,15 @@ def test_a_pattern_subscribes_only_to_topics_that_may_be_described(guarded):
     assert [each.topic_id for each in assignment.topic_partitions] == [seen.id]
 
 
+def test_a_guard_that_fails_shows_nothing_and_stops_no_node(guarded, monkeypatch):
+    _, admin, alice, _ = guarded
+    create_topic(admin, "hidden")
+    monkeypatch.setattr("tinybroker.security.access.Access.sees_topic", None)
+    response = alice.call(MetadataRequest(topics=None))
+    assert (response.error_code, response.topics) == (ErrorCode.UNKNOWN_SERVER_ERROR, [])
+    assert admin.call(MetadataRequest(topics=None)).topics
+
+
 def test_everyone_is_allowed_only_where_no_acl_is():
     settings = {**SETTINGS, "allow.everyone.if.no.acl.found": True}
     with (

@@ -43,8 +43,19 @@ class GuardedRoute(Route):
         if not check.afterwards:
             return answer
         if answer is None or isinstance(answer, Message):
-            return _amend(check, answer)
-        return call.services.tasks.spawn(_amend_later(check, answer))
+            return self._amend(check, answer)
+        return call.services.tasks.spawn(self._amend_later(check, answer))
+
+    def _amend(self, check: Check, response: Message | None) -> Message | None:
+        try:
+            for step in check.afterwards:
+                step(response)
+        except Exception as error:  # the response may still hold what was to be hidden
+            return self._failed(check.call, check.request, error)
+        return response
+
+    async def _amend_later(self, check: Check, answer: Awaitable[Message | None]) -> Message | None:
+        return self._amend(check, await answer)
 
     def _run_guards(self, check: Check) -> None:
         if self._security.authorizer and not self._security.caught_up.is_set():
@@ -62,13 +73,3 @@ def _load(name: str) -> Callable[[Check, Need], None]:
         import_module(f"tinybroker.handlers.guards.{module}"), function
     )
     return guard
-
-
-def _amend(check: Check, response: Message | None) -> Message | None:
-    for step in check.afterwards:
-        step(response)
-    return response
-
-
-async def _amend_later(check: Check, answer: Awaitable[Message | None]) -> Message | None:
-    return _amend(check, await answer)
