@@ -12,6 +12,7 @@ from tinybroker.metadata.view import MetadataView
 from tinybroker.ports.workers import Workers
 from tinybroker_protocol.errors import ErrorCode, KafkaError
 
+MAX_SEARCHES = 1024
 _MAX_CACHED_PATTERNS = 1024
 _MAX_PROGRAM_SIZE = 10_000
 _MAX_PATTERN_MEMORY_BYTES = 512 << 10
@@ -23,6 +24,7 @@ class TopicPatterns:
         self._metadata = metadata
         self._workers = workers
         self._turn = asyncio.Lock()
+        self._searches = 0
         self._offset = -1
         self._names: list[str] = []
         self._matches: dict[str, list[str]] = {}  # among `_names`
@@ -41,11 +43,18 @@ class TopicPatterns:
 
     async def among(self, pattern: str, names: Sequence[str]) -> list[str]:
         """As `matching`, for any names, in their order."""
+        if self._searches >= MAX_SEARCHES:
+            message = f"{MAX_SEARCHES} patterns are already waiting to be matched"
+            raise KafkaError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, message)
         found: list[str] = []
-        for start in range(0, max(len(names), 1), _NAMES_PER_JOB):
-            job = partial(_match, pattern, names[start : start + _NAMES_PER_JOB])
-            async with self._turn:
-                found += await self._workers.run(job)
+        self._searches += 1
+        try:
+            for start in range(0, max(len(names), 1), _NAMES_PER_JOB):
+                job = partial(_match, pattern, names[start : start + _NAMES_PER_JOB])
+                async with self._turn:
+                    found += await self._workers.run(job)
+        finally:
+            self._searches -= 1
         return found
 
     def _current_names(self) -> list[str]:
