@@ -4,6 +4,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 BENCH := .cache/bench
 PYTEST := $(BIN)/python -m pytest
+PARALLEL ?= --numprocesses 2 --dist loadfile
 # The wheels are for the Python of .venv, so the image's must be the same.
 BASE_IMAGE ?= python:$(shell $(PYTHON) -c 'import sysconfig as s; print(s.get_python_version())')-slim
 # A command that runs another beside a Docker engine, for a machine that has none of its own.
@@ -15,11 +16,11 @@ serve: .venv/.broker
 	$(BIN)/tinybroker serve $(ARGS)
 
 test: .venv/.dev
-	$(PYTEST) -m "not slow" --ignore tests/docker $(ARGS)
+	$(PYTEST) $(PARALLEL) -m "not slow" --ignore tests/docker $(ARGS)
 	$(if $(ARGS),,$(MAKE) test-docker ARGS='-m "not slow"')
 
 test-all: .venv/.dev
-	$(PYTEST) --ignore tests/docker $(ARGS)
+	$(PYTEST) $(PARALLEL) --ignore tests/docker $(ARGS)
 	$(if $(ARGS),,$(MAKE) test-docker)
 
 test-docker: .venv/.dev wheels
