@@ -196,7 +196,7 @@ def choice(
     default: str, *others: str, read: Callable[[str], str] = str, **options: Unpack[Options]
 ) -> Setting[str]:
     allowed = (default, *others)
-    takes = f"one of {', '.join(allowed)}"
+    takes = f"one of {', '.join(filter(None, allowed))}" + (", or empty" if "" in allowed else "")
     return Setting(Kind.STRING, default, read, takes, lambda value: value in allowed, **options)
 
 
