@@ -1,6 +1,7 @@
 """A machine with a disk, and the process on it that runs the shipping `Node`."""
 
 import copy
+from contextlib import contextmanager
 from contextvars import copy_context
 from random import Random
 
@@ -119,6 +120,7 @@ class Machine:
         self.retired = False
         self.removable = False
         self.had_disk_trouble = False
+        self._directory_failed = False
         self._world = world
         self._skew_ms = world.random.randint(-2000, 2000)
         world.wires.machines[self.host] = self
@@ -194,12 +196,12 @@ class Machine:
     def fail_second_directory(self):
         """Its replicas stay offline until a restart, which is part of the repair."""
         self._world.note("the second directory of %s fails", self)
-        self.had_disk_trouble = True
+        self.had_disk_trouble = self._directory_failed = True
         self.disk.fail(SECOND_DIRECTORY)
 
         def repair():
             self.kill()
-            self.disk.repair(SECOND_DIRECTORY)
+            self._repair_directory()
             self.start()
 
         return repair
@@ -207,7 +209,7 @@ class Machine:
     def swap_second_disk(self):
         self._world.note("%s gets an empty second disk", self)
         self._end(powered=True)
-        self.disk.repair(SECOND_DIRECTORY)
+        self._repair_directory()
         if self.disk.exists(SECOND_DIRECTORY):
             self.disk.remove_tree(SECOND_DIRECTORY)
             self.disk.sync_dir("/")
@@ -228,6 +230,22 @@ class Machine:
                     self.disk = disk
 
         disk.before_change = step
+
+    @contextmanager
+    def inspected(self):
+        """The monitor's reads must not meet a fault before the node does."""
+        disk = self.disk
+        hook, disk.before_change = disk.before_change, None
+        if self._directory_failed:
+            disk.repair(SECOND_DIRECTORY)
+        yield
+        disk.before_change = hook
+        if self._directory_failed:
+            disk.fail(SECOND_DIRECTORY)
+
+    def _repair_directory(self):
+        self._directory_failed = False
+        self.disk.repair(SECOND_DIRECTORY)
 
     def _end(self, *, powered):
         process, self.process = self.process, None

@@ -26,7 +26,8 @@ class ReplicaMonitor:
         checked, proposals = self._checked, self._proposals
         for log in services.store.logs():
             if log.high_watermark != checked.get(log) and log.error is None:
-                self._check_committed(machine, log)
+                with machine.inspected():
+                    self._check_committed(machine, log)
         for leader in services.replicas.leaders.values():
             if leader not in proposals:
                 self._check_new_leader(machine, leader)

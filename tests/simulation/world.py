@@ -135,7 +135,7 @@ class World:
             for machine in touched:
                 services = machine and machine.services
                 if services and self.quorum.observe(machine, services):
-                    self.replicas.observe(machine, services)
+                    self.outside.context.run(self.replicas.observe, machine, services)
 
     def close(self):
         """Unwind every coroutine now, so that none is left for the garbage collector."""
