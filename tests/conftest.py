@@ -52,3 +52,8 @@ def apache_kafka_address(tmp_path_factory):
 
     with Kafka(tmp_path_factory.mktemp("kafka"), settings=LIGHT_SETTINGS) as kafka:
         yield kafka.bootstrap_servers
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes may hold a timestamp, and every worker must arrive at the same names."""
+    return argname if isinstance(val, bytes) else None
