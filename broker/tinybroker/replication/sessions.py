@@ -91,6 +91,8 @@ class Sessions:
             if (old := self._by_node.get(session.replica_id)) is not None:
                 self._drop(old)
             self._by_node[session.replica_id] = session
+        elif session.replica_id >= 0:
+            return  # it asks again; kept as a consumer, it would never hear of new metadata
         elif session.readings and self._make_room(len(session.readings)):
             self._count(session)
         else:

@@ -38,6 +38,13 @@ async def test_a_follower_in_a_new_epoch_is_told_the_high_watermark_again(one, *
 
 
 @with_replicas
+async def test_a_follower_gets_no_session_until_the_leader_has_heard_of_its_node(one, *_):
+    one.lead(ALONE)
+    unknown_node = 0
+    assert one.serve(fetch_request(0, by=unknown_node, session_epoch=0)).session_id == 0
+
+
+@with_replicas
 async def test_a_request_out_of_step_with_its_session_is_refused(one, *_):
     one.lead(ALONE)
     session_id = one.serve(fetch_request(0, session_epoch=0)).session_id
