@@ -6,7 +6,10 @@ import itertools
 from random import Random
 
 from tinybroker.config.broker import BrokerConfig
-from tinybroker.metadata.image import PartitionState, Topic
+from tinybroker.metadata.delta import Delta
+from tinybroker.metadata.image import PartitionState
+from tinybroker.metadata.records import TopicRecord
+from tinybroker.metadata.replay import replay
 from tinybroker.metadata.view import MetadataView
 from tinybroker.ports import Ports
 from tinybroker.ports.clock import Clock
@@ -134,9 +137,12 @@ class Bench:
     def add_topic(self, name, partitions=1):
         """Create a topic, or change its number of partitions."""
         image = self.metadata.image
-        topic = image.topics.get(name) or Topic(name, self.ports.random.randbytes(16))
+        if name not in image.topics:
+            replay(
+                image, [TopicRecord(name=name, topic_id=self.ports.random.randbytes(16))], Delta()
+            )
+        topic = image.topics[name]
         topic.partitions = [PartitionState((1,), (1,), 1)] * partitions
-        image.topics[name] = image.topics_by_id[topic.id] = topic
         image.offset += 1
         return topic
 

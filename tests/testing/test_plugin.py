@@ -21,7 +21,11 @@ def run_pytest(directory, source, *options):
     return run(
         [sys.executable, "-m", "pytest", "--strict-markers", "-rA", *options],
         cwd=directory,
-        env={"TMPDIR": str(directory / "tmp"), "PYTHONPATH": str(Path(__file__).parents[2])},
+        env={
+            "TMPDIR": str(directory / "tmp"),
+            "PYTHONPATH": str(Path(__file__).parents[2]),
+            "PYTEST_ADDOPTS": "",
+        },
         check=False,
     ).stdout
 

@@ -108,7 +108,11 @@ class Rig(Bench):
         name = re.sub("(?<!^)(?=[A-Z])", "_", type(request).__name__.removesuffix("Request"))
         handler = import_module(f"tinybroker.handlers.{name.lower()}")
         call = SimpleNamespace(
-            services=self.services, version=request.MAX_VERSION, client_id="c", client_host="h"
+            services=self.services,
+            version=request.MAX_VERSION,
+            client_id="c",
+            client_host="h",
+            connection=SimpleNamespace(session=None),
         )
         try:
             return await handler.handle(call, request)
