@@ -27,7 +27,7 @@ def keep(suite: str, rows: Sequence[Row], *, publish: bool) -> None:
     if not publish:
         return
     section = re.compile(rf"(?<=<!-- {suite} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    text, found = section.subn(lambda _: table(rows) + "\n", PAGE.read_text())
+    text, found = section.subn(lambda _: table(rows) + "\n", PAGE.read_text(), count=1)
     if not found:
         raise SystemExit(f"{PAGE.name} has no section for the suite {suite}")
     PAGE.write_text(text)

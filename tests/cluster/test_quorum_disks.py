@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from tests.support.memory_disk import MemoryDisk
 from tests.support.processes import free_ports
 from tests.support.raft import InlineWorkers
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.node.node import Node
 from tinybroker.node.system import system_ports
-from tinybroker.testing.memory_disk import MemoryDisk
 from tinybroker_protocol.errors import KafkaError
 
 PATIENCE_MS = 60_000

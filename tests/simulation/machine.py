@@ -9,13 +9,13 @@ from tests.simulation.loop import Owner
 from tests.simulation.network import Network
 from tests.simulation.plan import SECOND_DIRECTORY
 from tests.simulation.violation import Violation
+from tests.support.memory_disk import MemoryDisk
 from tinybroker.config.address import Address
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.errors import NodeRemovedError, StartupError
 from tinybroker.node.node import Node
 from tinybroker.ports import Ports
 from tinybroker.ports.clock import Clock
-from tinybroker.testing.memory_disk import MemoryDisk
 
 _CALENDAR_MS = 1_800_000_000_000
 _PORT = 9092

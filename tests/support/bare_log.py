@@ -7,6 +7,7 @@ import asyncio
 from random import Random
 from types import SimpleNamespace
 
+from tests.support.memory_disk import MemoryDisk
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.config.topic import TopicConfig
 from tinybroker.metadata.image import PartitionState
@@ -21,7 +22,6 @@ from tinybroker.replication.leader import Leader
 from tinybroker.replication.long_poll import LongPoll, serve_fetch
 from tinybroker.replication.sessions import Sessions
 from tinybroker.storage.store import LogStore
-from tinybroker.testing.memory_disk import MemoryDisk
 from tinybroker_protocol import records
 from tinybroker_protocol.errors import ErrorCode, KafkaError
 from tinybroker_protocol.messages.fetch_request import (

@@ -3,6 +3,7 @@
 import asyncio
 from random import Random
 
+from tests.support.memory_disk import MemoryDisk
 from tinybroker.config.address import Address
 from tinybroker.ports import Ports
 from tinybroker.ports.clock import Clock
@@ -12,7 +13,6 @@ from tinybroker.quorum.journal import Journal
 from tinybroker.quorum.raft import Raft
 from tinybroker.quorum.roster import Member, Roster
 from tinybroker.quorum.snapshots import Snapshot, SnapshotFiles
-from tinybroker.testing.memory_disk import MemoryDisk
 
 TIMEOUTS = Timeouts(fetch_ms=1000, election_ms=500, retry_ms=20, request_ms=2000)
 DIRECTORY = "/data/metadata"

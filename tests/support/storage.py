@@ -8,13 +8,13 @@ from random import Random
 
 import pytest
 
+from tests.support.memory_disk import MemoryDisk
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.config.topic import TopicConfig
 from tinybroker.ports import Ports
 from tinybroker.ports.clock import Clock
 from tinybroker.ports.tasks import Tasks
 from tinybroker.storage.store import LogStore
-from tinybroker.testing.memory_disk import MemoryDisk
 from tinybroker_protocol import records
 
 NOW = 1_800_000_000_000

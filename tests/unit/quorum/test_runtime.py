@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from tests.support.memory_disk import MemoryDisk
 from tests.support.raft import DIRECTORY, InlineWorkers, member
 from tinybroker.client.channel import Dialer
 from tinybroker.config.broker import BrokerConfig
@@ -16,7 +17,6 @@ from tinybroker.quorum.journal import Journal
 from tinybroker.quorum.roster import Roster
 from tinybroker.quorum.runtime import Quorum
 from tinybroker.quorum.snapshots import Snapshot, SnapshotFiles
-from tinybroker.testing.memory_disk import MemoryDisk
 from tinybroker_protocol.errors import ErrorCode, KafkaError
 from tinybroker_protocol.messages.quorum_vote_request import QuorumVoteRequest
 

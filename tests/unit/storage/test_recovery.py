@@ -2,6 +2,7 @@ import logging
 
 import pytest
 
+from tests.support.memory_disk import MemoryFile
 from tests.support.storage import (
     NOW,
     TOPIC_ID,
@@ -17,7 +18,6 @@ from tests.support.storage import (
 )
 from tinybroker.errors import StartupError
 from tinybroker.storage.standalone import StandaloneLog
-from tinybroker.testing.memory_disk import MemoryFile
 from tinybroker_protocol.errors import ErrorCode
 
 FIRST = "/data/orders-0/00000000000000000000.log"

@@ -3,9 +3,9 @@ from random import Random
 
 import pytest
 
+from tests.support.memory_disk import MemoryDisk
 from tinybroker.ports.os_disk import OsDisk
 from tinybroker.storage.files import make_dirs_durably, read_file, write_atomically, write_from
-from tinybroker.testing.memory_disk import MemoryDisk
 
 
 def outcomes(prepare, observe):
