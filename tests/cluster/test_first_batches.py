@@ -5,6 +5,7 @@ import pytest
 from tests.support.batches import batch
 from tests.support.server import Server
 from tests.support.topics import create_topic
+from tests.support.waiting import wait_until
 from tests.support.wire import Connection
 from tinybroker import Cluster
 from tinybroker_protocol.errors import ErrorCode
@@ -89,3 +90,23 @@ def test_the_short_way_for_like_requests_keeps_the_order_too(tmp_path):
         assert produce(connection, 0, padding=600_000) == ErrorCode.KAFKA_STORAGE_ERROR
         assert not any(produce(connection, n, producer_id=6) for n in range(3, 6))
         assert produce(connection, 1) == ErrorCode.KAFKA_STORAGE_ERROR
+
+
+def test_a_leader_that_was_deposed_unawares_reports_no_gap():
+    """kafka-python goes back to it on its stale metadata, and would give up on the batch."""
+    with Cluster(nodes=3) as cluster:
+        cluster.create_topic("t", replication_factor=3)
+        old = cluster.leader("t", 0)
+        with Connection(old.address) as to_old:
+            assert produce(to_old, 0) == ErrorCode.NONE
+            assert produce(to_old, 2) == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
+            cluster.isolate(old)
+            wait_until(lambda: cluster.leader("t", 0) != old, "a new leader")
+            with Connection(cluster.leader("t", 0).address) as to_new:
+                wait_until(lambda: produce(to_new, 1) == ErrorCode.NONE, "it to take a write")
+                wait_until(
+                    lambda: produce(to_old, 2) == ErrorCode.NOT_LEADER_OR_FOLLOWER,
+                    "the old leader to doubt itself",
+                    5,
+                )
+                assert produce(to_new, 2) == ErrorCode.NONE

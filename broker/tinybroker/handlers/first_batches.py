@@ -67,3 +67,11 @@ def check_turn(call: Call, leader: Leader, header: BatchHeader) -> None:
         refusal = call.connection.refused_first_batches.get(key)
         if refusal is not None and call.services.ports.clock.monotonic_ms() < refusal[0]:
             raise KafkaError(refusal[1], "an earlier batch was refused, and must go first")
+
+
+def check_standing(call: Call, leader: Leader) -> None:
+    """Call this before reporting a gap. A deposed leader lacks what its successor has taken."""
+    sessions, isr = call.services.replicas.sessions, leader.isr
+    if any(sessions.is_silent(node) for node in isr.state.isr if node != isr.leader_id):
+        message = "this node has lost touch with a follower, and may lead no longer"
+        raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER, message)

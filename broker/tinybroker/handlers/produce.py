@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tinybroker.config.setting import quote
 from tinybroker.config.topic_names import is_internal
 from tinybroker.handlers.call import Call
-from tinybroker.handlers.first_batches import check_turn, note_refusals
+from tinybroker.handlers.first_batches import check_standing, check_turn, note_refusals
 from tinybroker.handlers.leader_hints import leader_hint
 from tinybroker.handlers.produce_lane import (
     FIRST_WITH_ZSTD,
@@ -208,11 +208,16 @@ class _Production:
             check_turn(self._call, leader, batch.header)
         acks_all = self._request.acks == _ACKS_ALL
         answer.log_start_offset = leader.log.log_start_offset
-        answer.base_offset, end_offset, timestamp = leader.append(
-            batch,
-            acks_all=acks_all,
-            transaction_version=2 if self._call.version >= _FIRST_WITH_KIP_890 else 0,
-        )
+        try:
+            answer.base_offset, end_offset, timestamp = leader.append(
+                batch,
+                acks_all=acks_all,
+                transaction_version=2 if self._call.version >= _FIRST_WITH_KIP_890 else 0,
+            )
+        except KafkaError as error:
+            if error.code == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER:
+                check_standing(self._call, leader)
+            raise
         if batch.log_append_time >= 0:
             answer.log_append_time_ms = timestamp
         if acks_all and not leader.is_committed(end_offset):

@@ -52,10 +52,17 @@ class Sessions:
         )
         session = Session(find_leader, replica_id, uses_topic_ids(version))
         session.owner = owner
+        session.used_ms = self._ports.clock.monotonic_ms()
         session.update(request)
         if request.session_epoch == NEW_SESSION:
             self._keep(session)
         return session
+
+    def is_silent(self, node: int) -> bool:
+        """Whether a follower has not fetched for so long that it may be following another."""
+        session, config = self._by_node.get(node), self._config()
+        limit_ms = max(config.broker_session_timeout_ms, 2 * config.replica_fetch_wait_max_ms)
+        return session is None or self._ports.clock.monotonic_ms() - session.used_ms >= limit_ms
 
     def permissions_changed(self) -> None:
         for session in list(self._by_id.values()):
@@ -78,6 +85,7 @@ class Sessions:
         if session.by_topic_id != uses_topic_ids(version):
             raise KafkaError(ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR)
         session.epoch = next_epoch(session.epoch)
+        session.used_ms = self._ports.clock.monotonic_ms()
         session.update(request)
         if session in self._consumers:
             self._cached_partitions -= self._consumers.pop(session)
@@ -103,7 +111,6 @@ class Sessions:
         self._by_id[session.id] = session
 
     def _count(self, session: Session) -> None:
-        session.used_ms = self._ports.clock.monotonic_ms()
         self._consumers[session] = len(session.readings)
         self._cached_partitions += len(session.readings)
 
