@@ -185,7 +185,7 @@ class Log(ReadableLog):
             if abort is not None:
                 segment.note_abort(abort)
         elif has_producer:
-            self.producers.apply_data(header, appended, now_ms)
+            self.producers.apply_data(header, appended, leader_epoch, now_ms)
         self._check_age(timestamp, now_ms)
         self._grew(end_offset)
         return appended
@@ -231,7 +231,7 @@ class Log(ReadableLog):
             size = LOG_OVERHEAD + header.length
             segment.note(size, appended[1], appended[2], leader_epoch, config.index_interval_bytes)
             if producer_id >= 0:
-                self.producers.apply_data(header, appended, now_ms)
+                self.producers.apply_data(header, appended, leader_epoch, now_ms)
         self._check_age(first.max_timestamp, now_ms)
         self._grew(offset)
         return True

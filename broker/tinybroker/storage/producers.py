@@ -9,6 +9,9 @@ from tinybroker_protocol.errors import ErrorCode, KafkaError
 from tinybroker_protocol.records import CONTROL, TRANSACTIONAL, BatchHeader, Marker, read_marker
 
 REMEMBERED_BATCHES = 5
+# A leader that fails may leave a producer in doubt of its last batches. A Java producer goes on
+# with the next leader meanwhile, and retries them when far more than five others have followed.
+_MAX_IN_DOUBT = 4 * REMEMBERED_BATCHES
 SEQUENCE_MASK = 2**31 - 1
 _MAX_EPOCH = 2**15 - 1
 
@@ -21,8 +24,10 @@ class Producer:
         "batches",
         "coordinator_epoch",
         "epoch",
+        "in_doubt",
         "last_sequence",
         "last_timestamp",
+        "leader_epoch",
         "markers",
         "producer_id",
         "transaction_start",
@@ -33,6 +38,8 @@ class Producer:
         self.producer_id = producer_id
         self.epoch = epoch
         self.batches: list[tuple[int, Appended]] = []  # by last sequence, in this epoch
+        self.in_doubt: tuple[tuple[int, Appended], ...] = ()  # the last under earlier leaders
+        self.leader_epoch = -1
         self.last_sequence = -1
         self.last_timestamp = -1
         self.written_ms = 0
@@ -95,7 +102,7 @@ class Producers:
                 if sequence != 0:
                     raise _out_of_order(header, 0)
             elif sequence != expected:
-                for last_sequence, appended in producer.batches:
+                for last_sequence, appended in (*producer.batches, *producer.in_doubt):
                     same_size = appended[1] - appended[0] == header.last_offset_delta + 1
                     if same_size and last_sequence == header.last_sequence:
                         return appended
@@ -136,11 +143,17 @@ class Producers:
             marker = read_marker(batch)
             return self.apply_marker(header, marker, header.base_offset, written_ms, high_watermark)
         appended = header.base_offset, header.next_offset, header.max_timestamp
-        self.apply_data(header, appended, written_ms)
+        self.apply_data(header, appended, header.leader_epoch, written_ms)
         return None
 
-    def apply_data(self, header: BatchHeader, appended: Appended, written_ms: int) -> None:
+    def apply_data(
+        self, header: BatchHeader, appended: Appended, leader_epoch: int, written_ms: int
+    ) -> None:
         producer = self._writer(header, written_ms)
+        if leader_epoch != producer.leader_epoch:
+            producer.leader_epoch = leader_epoch
+            distinct = dict.fromkeys((*producer.in_doubt, *producer.batches))
+            producer.in_doubt = tuple(distinct)[-_MAX_IN_DOUBT:]
         sequence = header.base_sequence
         if sequence >= 0:
             sequence = (sequence + header.last_offset_delta) & SEQUENCE_MASK
@@ -190,6 +203,7 @@ class Producers:
         elif producer.epoch != header.producer_epoch:
             producer.epoch = header.producer_epoch
             producer.batches.clear()
+            producer.in_doubt = ()
             producer.last_sequence = -1
         producer.last_timestamp = header.max_timestamp
         producer.written_ms = written_ms

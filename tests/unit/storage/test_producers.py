@@ -12,6 +12,7 @@ from tests.support.storage import (
     with_rig,
 )
 from tinybroker_protocol.errors import ErrorCode
+from tinybroker_protocol.records import place_batch
 
 
 @pytest.mark.parametrize("how", [None, "stop", "kill"])
@@ -27,6 +28,28 @@ async def test_a_retry_of_any_of_the_last_five_batches_gets_its_offsets(rig, how
     for stale in (batches[0], idempotent(1, 11)):
         with refused(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER):
             log.append(stale, 1)
+
+
+@pytest.mark.parametrize("as_follower", [False, True])
+@with_rig
+async def test_the_last_batches_under_four_earlier_leaders_are_still_known(rig, as_follower):
+    log = rig.log()
+    batches = [idempotent(1, number) for number in range(60)]
+    for number, each in enumerate(batches):
+        if as_follower:
+            log.append_replicated(place_batch(each, number, number // 10))
+        else:
+            log.append(each, number // 10)
+    for number, each in enumerate(batches):
+        if number >= 10 and number % 10 >= 5:
+            assert log.append(each, 6)[:2] == (number, number + 1)
+        else:
+            with refused(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER):
+                log.append(each, 6)
+    assert log.log_end_offset == 60
+    log.append(idempotent(1, 0, epoch=1), 6)
+    with refused(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER):
+        log.append(idempotent(1, 49, epoch=1), 6)
 
 
 @with_rig
