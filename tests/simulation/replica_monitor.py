@@ -93,15 +93,21 @@ class ReplicaMonitor:
             self._world.fail("two leaders", f"{first} and {node_id} in {epoch} of {partition}")
 
     def _check_electable(self, ledger):
-        """A node that has restarted is excused until the controller knows."""
+        """A node that has restarted, or lost a disk, is excused until the controller knows."""
         world = self._world
         if not ledger.end_offset:
             return
-        state = world.state(ledger.partition)
+        state, (topic, index) = world.state(ledger.partition), ledger.partition
         for node_id in state.isr + state.elr:
             machine, broker = world.machine(node_id), world.image.brokers.get(node_id)
             services = machine.services
-            if broker and services and services.replicas.broker_epoch == broker.epoch:
+            if (
+                broker
+                and services
+                and services.replicas.broker_epoch == broker.epoch
+                and services.quorum.cluster == world.quorum.cluster  # a wiped founder's is not
+                and (world.image.topics[topic].id, index) not in services.replicas.offline()
+            ):
                 log = world.log(machine, ledger.partition)
                 end_offset = log.log_end_offset if log else 0
                 if end_offset < ledger.end_offset:
