@@ -177,6 +177,7 @@ class Reading:
         if self._diverging is not None:
             epoch, epoch_end_offset = self._diverging
             answer.diverging_epoch = EpochEndOffset(epoch=epoch, end_offset=epoch_end_offset)
+            self._told = None  # a follower takes no high watermark from such an answer
         elif offset < end_offset and (max_bytes > 0 or at_least_one):
             max_bytes = max(0, min(max_bytes, position.partition_max_bytes))
             answer.records, next_offset = log.read_span(offset, max_bytes, end_offset, at_least_one)

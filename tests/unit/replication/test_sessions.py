@@ -38,6 +38,20 @@ async def test_a_follower_in_a_new_epoch_is_told_the_high_watermark_again(one, *
 
 
 @with_replicas
+async def test_a_follower_that_has_truncated_is_told_the_high_watermark(one, *_):
+    def fetch(offset, **session):
+        position = {"current_leader_epoch": 0, "last_fetched_epoch": 0}
+        return one.serve(fetch_request(offset, by=2, position=position, **session))
+
+    one.lead(ALONE)
+    one.append(b"a")
+    diverging = fetch(2, session_epoch=0)
+    assert diverging.responses[0].partitions[0].diverging_epoch.end_offset == 1
+    (topic,) = fetch(1, session_id=diverging.session_id, session_epoch=1).responses
+    assert topic.partitions[0].high_watermark == 1
+
+
+@with_replicas
 async def test_a_follower_gets_no_session_until_the_leader_has_heard_of_its_node(one, *_):
     one.lead(ALONE)
     unknown_node = 0
