@@ -28,6 +28,7 @@ from tinybroker_protocol.records.rules import Rules, check_each_record
 from tinybroker_protocol.records.walk_loader import COMPILED, walk
 
 _LENGTH_AND_MAGIC = struct.Struct(">8xi4xb")  # Where every message format has them.
+_ATTRIBUTES_AND_COUNT = struct.Struct(">21xh34xi")
 _MIN_LENGTH = 14  # That of an empty message in the oldest format.
 _RECORDS_PER_SLICE = 65_536
 _MIN_TIMESTAMP, _MAX_TIMESTAMP = -(2**63), 2**63 - 1
@@ -104,13 +105,13 @@ def validation_cost(buffer: Buffer | None, rules: Rules) -> int:
     """About how many microseconds `validate_batch` takes, if the batch compresses as usual."""
     if buffer is None or len(buffer) < HEADER_SIZE:
         return 0
-    fields = HEADER.unpack_from(buffer)
-    codec, count = fields[5] & COMPRESSION_MASK, fields[12]
+    attributes, count = _ATTRIBUTES_AND_COUNT.unpack_from(buffer)
+    codec = attributes & COMPRESSION_MASK
     ns_per_byte = _DECOMPRESS_NS_PER_BYTE if codec else 0
     if rules.compression and rules.compression != codec:
         ns_per_byte += _COMPRESS_NS_PER_BYTE
     nanoseconds: int = len(buffer) * ns_per_byte + len(buffer) // 4 + count * _WALK_NS_PER_RECORD
-    return max(nanoseconds, 0) // 1000
+    return nanoseconds // 1000 if nanoseconds > 0 else 0
 
 
 def _only_batch(view: memoryview) -> tuple[BatchHeader, memoryview]:
