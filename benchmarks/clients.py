@@ -73,7 +73,7 @@ def _confluent(address: str, topic: Topic, connections: int, count: int, codec: 
         "".join(source.choices(string.ascii_uppercase, k=_RECORD_BYTES)).encode()
         for _ in range(10_000)
     )
-    settings = {"bootstrap.servers": address, "compression.type": codec}
+    settings = {"bootstrap.servers": address, "compression.type": codec, "log_level": 4}
     producers = [Producer(settings) for _ in range(connections)]
     for each in producers:
         each.list_topics(topic.name)

@@ -13,7 +13,7 @@ from tinybroker.client import groups
 
 _ROUNDS = 100
 _IN_A_ROW = 1000
-_WARM_UP = 20
+_WARM_UP = 200  # clusters, by which the allocator's pools have reached their size
 _READY_MS = {1: 30, 3: 200}
 _CLEAN_UP_MS = 30
 

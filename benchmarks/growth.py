@@ -1,6 +1,7 @@
 """What a request and a restart cost at a usual size, and at ten times it."""
 
 import shutil
+import statistics
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -14,7 +15,7 @@ from tests.support.topics import Topic
 
 USUAL, TENFOLD = "Usual size", "Ten times"
 _FLAT = at_most(1.5, USUAL)
-_ROUNDS = 3
+_ROUNDS = 7
 _ROUND_CPU_S = 0.1  # ten ticks of the clock
 _CALLS_PER_READING = 10
 _SPARE_BYTES = 2_000_000_000
@@ -63,18 +64,21 @@ def measure(run: Run) -> Iterator[Row]:
 
 
 def _costs_us(run: Run, probes: Mapping[str, tuple[Tinybroker, Probe]]) -> dict[str, float]:
-    """The sizes take turns, so that a change in the machine's load reaches both."""
-    cpu_s, calls = dict.fromkeys(probes, 0.0), dict.fromkeys(probes, 0)
+    """The sizes take turns, so that a change in the machine's load reaches both.
+
+    The median leaves out a round that met periodic work, such as a checkpoint. `calm` counts that.
+    """
+    costs: dict[str, list[float]] = {column: [] for column in probes}
     for _ in range(run.scaled(_ROUNDS)):
         for column, (peer, probe) in probes.items():
             probe()  # the first use of an API loads its code
-            before_s = peer.cpu_seconds()
+            before_s, calls = peer.cpu_seconds(), 0
             while (used_s := peer.cpu_seconds() - before_s) < _ROUND_CPU_S:
                 for _ in range(_CALLS_PER_READING):
                     probe()
-                calls[column] += _CALLS_PER_READING
-            cpu_s[column] += used_s
-    return {column: 1e6 * cpu_s[column] / calls[column] for column in probes}
+                calls += _CALLS_PER_READING
+            costs[column].append(1e6 * used_s / calls)
+    return {column: statistics.median(each) for column, each in costs.items()}
 
 
 def _restarts(heading: str, stages: Mapping[str, Stage], flat: bool) -> Iterator[Row]:
