@@ -18,6 +18,7 @@ _FLAT = at_most(1.5, USUAL)
 _ROUNDS = 7
 _ROUND_CPU_S = 0.1  # ten ticks of the clock
 _CALLS_PER_READING = 10
+_QUIET_S, _QUIET_CORES = 2, 0.1
 _SPARE_BYTES = 2_000_000_000
 
 
@@ -55,12 +56,23 @@ def measure(run: Run) -> Iterator[Row]:
                 stack.enter_context(running(peer))
                 stages[column] = stack.enter_context(Stage(peer))
                 probes[column] = case.crowd(stages[column], factor * size)
+            for stage in stages.values():
+                _let_settle(stage.peer)
             heading = f"{size:,} {case.unit}"
             for name in probes[USUAL]:
                 pairs = {column: (stages[column].peer, probes[column][name]) for column in stages}
                 yield Row(f"{heading}: {name}, CPU µs", _costs_us(run, pairs), [_FLAT], TENFOLD)
             if case.restarts:
                 yield from _restarts(heading, stages, case.restarts_are_flat)
+
+
+def _let_settle(peer: Tinybroker) -> None:
+    """Making the crowd leaves work behind, such as a snapshot, which no later request causes."""
+    for _ in topics.attempts():
+        before_s = peer.cpu_seconds()
+        time.sleep(_QUIET_S)
+        if peer.cpu_seconds() - before_s < _QUIET_S * _QUIET_CORES:
+            return
 
 
 def _costs_us(run: Run, probes: Mapping[str, tuple[Tinybroker, Probe]]) -> dict[str, float]:
