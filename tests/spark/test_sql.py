@@ -24,6 +24,22 @@ def test_an_empty_topic_is_an_empty_table(spark, where):
     assert sql(spark, "SELECT _offset, _value FROM empty", **where).collect() == []
 
 
+@pytest.mark.kafka(topics=["empty"])
+def test_finding_a_topic_logs_no_error(spark, where, monkeypatch):
+    from pyspark.errors import AnalysisException
+    from pyspark.logger import PySparkLogger
+
+    logged = []
+    monkeypatch.setattr(
+        PySparkLogger.getLogger("SQLQueryContextLogger"), "callHandlers", logged.append
+    )
+    sql(spark, "SELECT * FROM empty", **where)
+    assert logged == []
+    with pytest.raises(AnalysisException):
+        spark.sql("SELECT * FROM empty")
+    assert len(logged) == 1
+
+
 @pytest.mark.kafka(topics=["a.b", "twin", "TWIN"])
 @pytest.mark.parametrize(
     ("query", "cause"),

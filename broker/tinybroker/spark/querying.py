@@ -1,8 +1,10 @@
 """SQL over topics, with the fields of their JSON values as columns."""
 
+import logging
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
@@ -27,7 +29,7 @@ def sql(
     """Spark says which table it lacks, so the query's text is never parsed or changed here."""
     known = [topic.name for topic in topics.list_topics(session) if not topic.internal]
     views: list[str] = []
-    with one_line("run the query"):
+    with one_line("run the query"), _lacking_tables_unlogged():
         exact = spark().conf.get("spark.sql.caseSensitive") == "true"
         try:
             while True:
@@ -76,3 +78,23 @@ def _table(spark: SparkSession, session: Session, topic: str) -> DataFrame:
     if fields and schema == inferred:  # the columns say it all
         del own["value"]
     return parsed.select(*fields, *(column.alias(f"_{name}") for name, column in own.items()))
+
+
+@contextmanager
+def _lacking_tables_unlogged() -> Iterator[None]:
+    """pyspark 4 logs every error as it raises it, with a stack trace, and these are expected."""
+    try:
+        from pyspark.logger import PySparkLogger
+    except ImportError:
+        yield
+        return
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return "TABLE_OR_VIEW_NOT_FOUND" not in str(record.msg)
+
+    logger = PySparkLogger.getLogger("SQLQueryContextLogger")
+    logger.addFilter(is_news)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_news)
