@@ -9,8 +9,23 @@ from typing import Any
 from setuptools import Distribution, setup
 from setuptools.command.build_ext import build_ext
 
-# Leaf modules only: each is compiled without a look at the rest of the project.
-COMPILED_MODULES = ["protocol/tinybroker_protocol/records/walk.py"]
+# What every record passes through. docs/protocol.md has the rules for code in these.
+COMPILED_MODULES = [
+    "protocol/tinybroker_protocol/records/walk.py",
+    "broker/tinybroker/ports/timeouts.py",
+    "broker/tinybroker/rpc/frames.py",
+    "broker/tinybroker/log/replication/isr.py",
+    "broker/tinybroker/log/replication/leader_partition.py",
+    "broker/tinybroker/log/fetch/delayed_fetch.py",
+    "broker/tinybroker/log/fetch/fetch_session.py",
+    "broker/tinybroker/server/network/connection.py",
+    "broker/tinybroker/server/network/fair_scheduler.py",
+    "broker/tinybroker/server/network/pipeline.py",
+    "broker/tinybroker/server/network/produce_runs.py",
+    "broker/tinybroker/server/network/request_context.py",
+    "broker/tinybroker/server/network/streams.py",
+    "broker/tinybroker/server/apis/produce/produce.py",
+]
 
 
 class MaybeCompiled(Distribution):
@@ -26,23 +41,34 @@ class CompileOrFallBack(build_ext):
         if self.editable_mode or self.inplace:
             return  # An extension beside its source would hide every later edit.
         try:
-            self._compile()
+            built = self._compile()
         except (Exception, SystemExit) as error:
-            for leftover in [*Path(self.build_lib).rglob("*.so")]:
-                leftover.unlink()
+            built = []
             print(f"tinybroker: compiling failed, so using pure Python: {error}", file=sys.stderr)
+        for extension in [
+            *Path(self.build_lib).rglob("*.so"),
+            *Path(self.build_lib).rglob("*.pyd"),
+        ]:
+            if extension not in built:  # of a failed build, or of an earlier one
+                extension.unlink()
 
-    def _compile(self) -> None:
+    def _compile(self) -> list[Path]:
         from mypyc.build import mypycify
 
-        flags = ["--config-file=", "--follow-imports=skip", f"--cache-dir={self.build_temp}/mypy"]
+        flags = ["--config-file=", f"--cache-dir={self.build_temp}/mypy"]
+        flags += ["--follow-imports=silent", "--no-site-packages", "--ignore-missing-imports"]
         extensions: list[Any] = mypycify(
-            [*flags, *COMPILED_MODULES], debug_level="0", target_dir=f"{self.build_temp}/mypyc"
+            [*flags, *COMPILED_MODULES],
+            opt_level="1",
+            debug_level="0",
+            group_name="tinybroker_protocol.modules",
+            target_dir=f"{self.build_temp}/mypyc",
         )
         self.distribution.ext_modules = extensions
         compiler = build_ext(self.distribution)
         compiler.ensure_finalized()
         compiler.run()
+        return [Path(each) for each in compiler.get_outputs()]
 
 
 setup(distclass=MaybeCompiled, cmdclass={"build_ext": CompileOrFallBack})

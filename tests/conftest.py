@@ -5,6 +5,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.loop_guard import guarding_real_disks
 from tests.support.server import Server
 from tests.support.wire import Connection
 
@@ -17,6 +18,19 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def _blocking_calls():
+    with guarding_real_disks() as found:
+        yield found
+
+
+@pytest.fixture(autouse=True)
+def _no_loop_waits_for_a_disk(_blocking_calls):
+    yield
+    found, _blocking_calls[:] = list(dict.fromkeys(_blocking_calls)), []
+    assert not found, f"a node's loop waited for the disk: {found}"
 
 
 @pytest.fixture

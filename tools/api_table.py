@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tinybroker.config.acl_terms import title
-from tinybroker.handlers.table import BY_KEY
+from tinybroker.server.apis.table import BY_KEY
 from tools.codegen.schema import parse_schema
 from tools.kafka_jars import KAFKA_VERSION, kafka_jars
 

@@ -9,7 +9,7 @@ from tinybroker.config import kafka_only
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.config.group import GroupConfig
 from tinybroker.config.setting import INT_MAX, LONG_MAX, Setting
-from tinybroker.config.table import Table
+from tinybroker.config.table import ConfigTable
 from tinybroker.config.topic import TopicConfig
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
@@ -19,7 +19,7 @@ INTRODUCTION = """\
 # Settings
 
 Settings have Kafka's names, and Kafka's meaning and default unless a note says otherwise. A
-misspelt name is refused with the nearest right one.
+misspelt name is refused with the nearest right one. Kafka's own default is always accepted.
 
 ```sh
 tinybroker serve --config server.properties --set num.partitions=3
@@ -37,7 +37,8 @@ be a number, a boolean, a path or a list.
 A setting marked *dynamic* can be changed in a running cluster, for one node or for all, with any
 admin client or `kafka-configs`. The change is in force on every live node when the call returns.
 The strongest value wins: the topic's or group's, the node's dynamic one, the cluster's dynamic one,
-the one that the node started with, the default.
+the one that the node started with, the default. A setting that is
+[accepted without effect](#accepted-without-effect) can be altered too, and is stored and described.
 
 Below, `int` is 2147483647 and `long` is 9223372036854775807. As a default, either means no limit.
 """
@@ -50,7 +51,7 @@ def render() -> str:
 def _broker() -> Iterator[str]:
     yield "## Broker settings\n"
     for section in BrokerConfig.__bases__:
-        if section is not Table:
+        if section is not ConfigTable:
             yield f"### {section.__doc__}\n"
             rows = [row for row in vars(section).values() if isinstance(row, Setting)]
             yield _table(rows)
@@ -66,12 +67,14 @@ def _kafka_only() -> Iterator[str]:
     yield "## Accepted without effect\n"
     yield "These tune machinery that only Kafka has. A node names those it is given, in one line.\n"
     yield _names(kafka_only.TUNING)
+    yield "The same goes for the settings of what is never on here, whose values are not shown:\n"
+    yield "".join(f"- {feature}\n" for feature in kafka_only.IDLE)
     yield "These topic settings are checked, stored and described, and logged when first used.\n"
     yield _names(name for name, row in TopicConfig.SETTINGS.items() if row.tuning)
     yield "These are accepted only with the value that says what happens anyway.\n"
     yield _names(f"{name}={value}" for name, value in kafka_only.FIXED.items())
     yield "## Refused\n"
-    yield "Any other setting of Kafka's is refused as unsupported. Those are the settings for:\n"
+    yield "Any other setting of Kafka's is refused, unless it is empty. Those are for:\n"
     yield "".join(f"- {feature}\n" for feature in kafka_only.UNSUPPORTED)
 
 
@@ -99,7 +102,8 @@ def _brief(text: str) -> str:
 
 
 def _names(names: Iterable[str]) -> str:
-    return textwrap.fill(", ".join(f"`{name}`" for name in sorted(names)), 100) + "\n"
+    listed = ", ".join(f"`{name}`" for name in sorted(names))
+    return textwrap.fill(listed, 100, break_long_words=False) + "\n"
 
 
 if __name__ == "__main__":

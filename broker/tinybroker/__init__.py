@@ -7,32 +7,32 @@ if TYPE_CHECKING:
     from tinybroker.client.client import Client as Client
     from tinybroker.client.client import Log as Log
     from tinybroker.client.client import connect as connect
-    from tinybroker.client.errors import ArgumentError as ArgumentError
-    from tinybroker.client.errors import BrokerError as BrokerError
-    from tinybroker.client.errors import CrashError as CrashError
-    from tinybroker.client.errors import TimedOutError as TimedOutError
     from tinybroker.client.reader import Record as Record
+    from tinybroker.errors import ArgumentError as ArgumentError
+    from tinybroker.errors import BrokerError as BrokerError
+    from tinybroker.errors import CrashError as CrashError
     from tinybroker.errors import StartupError as StartupError
+    from tinybroker.errors import TimedOutError as TimedOutError
     from tinybroker.errors import TinybrokerError as TinybrokerError
+    from tinybroker.local.faults import Fault as Fault
+    from tinybroker.local.faults import Request as Request
     from tinybroker.testing.cluster import Cluster as Cluster
-    from tinybroker.testing.faults import Fault as Fault
-    from tinybroker.testing.faults import Request as Request
     from tinybroker.testing.node import Node as Node
 
 # Each name is imported on first use, so that starting a broker or pytest pays for none of them.
 _MODULES = {
-    "ArgumentError": "client.errors",
-    "BrokerError": "client.errors",
+    "ArgumentError": "errors",
+    "BrokerError": "errors",
     "Client": "client.client",
     "Cluster": "testing.cluster",
-    "CrashError": "client.errors",
-    "Fault": "testing.faults",
+    "CrashError": "errors",
+    "Fault": "local.faults",
     "Log": "client.client",
     "Node": "testing.node",
     "Record": "client.reader",
-    "Request": "testing.faults",
+    "Request": "local.faults",
     "StartupError": "errors",
-    "TimedOutError": "client.errors",
+    "TimedOutError": "errors",
     "TinybrokerError": "errors",
     "connect": "client.client",
 }

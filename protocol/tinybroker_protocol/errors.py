@@ -1,6 +1,9 @@
 """Kafka's error codes, and the exception that carries one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
+from typing import Any
 
 
 class ErrorCode(IntEnum):
@@ -154,6 +157,15 @@ class KafkaError(Exception):
 
     def __str__(self) -> str:
         return f"{self.code.name}: {self.message}" if self.message else self.code.name
+
+
+@contextmanager
+def reported_in(result: Any) -> Iterator[None]:
+    """A `KafkaError` fails only this item of a response, as its code and its message."""
+    try:
+        yield
+    except KafkaError as error:
+        result.error_code, result.error_message = error.code, error.message
 
 
 # A newer peer may send a code that is not here; like Kafka's client, we call that unknown.

@@ -4,6 +4,7 @@ Encoders return a frame with its size prefix. Decoders take a frame without it.
 """
 
 import struct
+from collections.abc import Generator
 from typing import TypeVar
 
 from tinybroker_protocol.codec import Buffer, DecodeError, Message
@@ -51,6 +52,14 @@ def decode_request(
     request_type: type[MessageT], frame: Buffer, version: int, max_elements: int = MAX_ELEMENTS
 ) -> tuple[str | None, MessageT]:
     """The client id and the request."""
+    client_id, position = request_header(request_type, frame, version, max_elements)
+    return client_id, request_type.decode(frame, version, position, max_elements)
+
+
+def request_header(
+    request_type: type[Message], frame: Buffer, version: int, max_elements: int
+) -> tuple[str | None, int]:
+    """The client id, and where the request begins."""
     client_id = None
     position = _CLIENT_ID_LENGTH.size
     if len(frame) < position:
@@ -61,7 +70,7 @@ def decode_request(
         position += length
     if version >= request_type.FIRST_FLEXIBLE_VERSION:
         position = _skip_tags(frame, position, max_elements)
-    return client_id, request_type.decode(frame, version, position, max_elements)
+    return client_id, position
 
 
 def encode_response(response: Message, version: int, correlation_id: int) -> bytes:
@@ -69,13 +78,39 @@ def encode_response(response: Message, version: int, correlation_id: int) -> byt
     return _response_head(response, version, correlation_id, len(body)) + body
 
 
-def response_parts(response: Message, version: int, correlation_id: int) -> list[Buffer]:
-    """The frame in pieces: each value of `LARGE_PART_BYTES` or more as it is, the rest joined."""
-    parts = response.encode_parts(version)
+def response_parts(
+    response: Message, version: int, correlation_id: int
+) -> list[Buffer] | Generator[None, None, list[Buffer]]:
+    """The frame in pieces: each value of `LARGE_PART_BYTES` or more as it is, the rest joined.
+
+    For a response with more elements than one step writes, the further steps that give them.
+    """
+    parts: list[Buffer] = []
+    steps = response.write_in_steps(version, parts)
+    for _ in steps:
+        return _finish_response(response, version, correlation_id, parts, steps)
     size = sum(map(len, parts))
     parts.insert(0, _response_head(response, version, correlation_id, size))
-    if size < LARGE_PART_BYTES:
-        return [b"".join(parts)]
+    return [b"".join(parts)] if size < LARGE_PART_BYTES else _join_small(parts)
+
+
+def _finish_response(
+    response: Message,
+    version: int,
+    correlation_id: int,
+    parts: list[Buffer],
+    steps: Generator[None, None, None],
+) -> Generator[None, None, list[Buffer]]:
+    pieces: list[Buffer] = []
+    for _ in steps:
+        pieces += _join_small(parts)
+        parts.clear()
+        yield
+    pieces += _join_small(parts)
+    return [_response_head(response, version, correlation_id, sum(map(len, pieces))), *pieces]
+
+
+def _join_small(parts: list[Buffer]) -> list[Buffer]:
     pieces: list[Buffer] = []
     start = 0
     for index in [i for i, part in enumerate(parts) if len(part) >= LARGE_PART_BYTES]:

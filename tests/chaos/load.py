@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tests.chaos.history import History
+from tests.support.client import SupportClient
 from tests.support.processes import Process
 from tests.support.programs import java_program
 from tests.support.waiting import wait_until
 from tinybroker import TinybrokerError, connect
-from tinybroker.client import groups, reader
 
 TOPIC = GROUP = "chaos"
 PARTITIONS = 6
@@ -29,6 +29,7 @@ class Load(ExitStack):
         super().__init__()
         self._directory = directory
         self._nodes = nodes
+        self._client = SupportClient(nodes)
         self._producers = {}
         self._consumers = {}
 
@@ -43,7 +44,7 @@ class Load(ExitStack):
             }.items():
                 arguments = [*command, servers, TOPIC, protocol]
                 self._consumers[name] = self._launch(f"consumer-{name}", arguments)
-            wait_until(lambda: _shares(client) == [PARTITIONS // 2] * 2, "the group to form")
+            wait_until(lambda: _shares(self._client) == [PARTITIONS // 2] * 2, "the group to form")
         python = [sys.executable, _HERE / "producer.py"]
         for name in ("java", "confluent", "kafka-python"):
             command = java_command() if name == "java" else python
@@ -65,12 +66,11 @@ class Load(ExitStack):
     def finish(self):
         """Stop the clients, once the group has committed all that was written."""
         _stop(self._producers.values())
-        with connect(self._nodes.bootstrap_servers) as client:
-            logs = [[] for _ in range(PARTITIONS)]
-            for record in reader.read_topic(client._session, TOPIC):
-                logs[record.partition].append((record.offset, record.value.decode()))
-            ends = {(TOPIC, index): log[-1][0] + 1 for index, log in enumerate(logs)}
-            wait_until(lambda: groups.committed(client._session, GROUP) == ends, "the commits")
+        logs = [[] for _ in range(PARTITIONS)]
+        for record in self._client.read_topic(TOPIC):
+            logs[record.partition].append((record.offset, record.value.decode()))
+        ends = {(TOPIC, index): log[-1][0] + 1 for index, log in enumerate(logs)}
+        wait_until(lambda: self._client.committed(GROUP) == ends, "the commits")
         _stop(self._consumers.values())
         everyone = [*self._producers.values(), *self._consumers.values()]
         return History(
@@ -94,7 +94,7 @@ class Load(ExitStack):
 
 def _shares(client):
     try:
-        group = groups.describe_group(client._session, GROUP)
+        group = client.describe_group(GROUP)
     except TinybrokerError:  # nobody has joined yet
         return []
     return [len(member.assignment) for member in group.members if group.state == "Stable"]

@@ -3,8 +3,8 @@
 import sys
 from contextlib import suppress
 
+from tests.cluster.servers import Servers, metadata
 from tests.support.processes import run
-from tests.support.quorum import Servers, metadata
 from tests.support.waiting import wait_until
 from tests.support.wire import Connection
 from tinybroker_protocol.messages.cluster_status_request import ClusterStatusRequest

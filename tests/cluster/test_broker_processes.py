@@ -5,12 +5,11 @@ import time
 
 import pytest
 
+from tests.cluster.servers import Servers
+from tests.support.client import SupportClient
 from tests.support.processes import free_ports
-from tests.support.quorum import Servers
 from tests.support.waiting import wait_until
 from tinybroker import connect
-from tinybroker.client import topics
-from tinybroker.config.address import Address
 from tinybroker_protocol.messages.cluster_status_request import ClusterStatusRequest
 
 
@@ -31,8 +30,11 @@ def test_a_controller_only_node_holds_no_replica_and_is_hidden_from_clients(serv
     with connect(",".join(each.bootstrap_servers for each in brokers)) as client:
         client.create_topic("t")
         client.log("t").append(b"before")
-        assert sorted(each.node_id for each in client._session.metadata().brokers) == [1, 2]
-        status = client._session.ask("get the status", ClusterStatusRequest())
+        assert sorted(each.node_id for each in SupportClient(brokers[0]).metadata().brokers) == [
+            1,
+            2,
+        ]
+        status = SupportClient(brokers[0]).ask("get the status", ClusterStatusRequest())
         assert [(n.node_id, n.voter, n.replicas) for n in status.nodes] == [
             (1, False, 1),
             (2, False, 1),
@@ -53,10 +55,10 @@ def test_a_controller_that_was_suspended_does_not_fence_the_others(servers):
         second.pause()
         time.sleep(2.5)  # the suspension is the input here, not a wait for anything
         first.resume()
-        client._session.metadata(at=Address.parse(first.bootstrap_servers))
+        SupportClient(first).metadata()
         second.resume()
         client.log("t", partition=1).append(b"awake")
-        found = topics.describe_topic(client._session, "t").partitions
+        found = SupportClient(first).describe_topic("t").partitions
         assert [(each.leader, each.leader_epoch) for each in found] == [(1, 0), (2, 0)]
     assert "Fencing" not in first.log
 
@@ -68,7 +70,8 @@ def test_a_node_started_from_a_copy_of_a_running_nodes_directory_is_refused(serv
     shutil.copytree(second.data_dir, tmp_path / "copy")
     twin = servers.launch(join=first, settings={"log.dirs": tmp_path / "copy"})
     wait_until(lambda: not twin.process.running, "the twin to give up")
-    assert f"node id 2 is in use by the node at {second.bootstrap_servers}" in twin.log
+    assert f"node 2 is running at {second.bootstrap_servers}" in twin.log
+    assert "is a copy of its data directory" in twin.log
     with connect(first.bootstrap_servers) as client:
         client.create_topic("t", partitions=2)
         assert client.log("t", partition=1).append(b"on the original") == 0
@@ -91,7 +94,7 @@ def test_the_partitions_of_a_failed_directory_move_and_the_others_stay(servers, 
         def out_of_sync():
             for log in logs:
                 log.append(b"after")
-            found = topics.describe_topic(client._session, "t").partitions
+            found = SupportClient(first).describe_topic("t").partitions
             return {index for index, each in enumerate(found) if 1 not in each.isr}
 
         assert wait_until(out_of_sync, "the failure to be reported") == doomed

@@ -4,12 +4,13 @@ import logging
 
 import pytest
 
+from tests.support.client import SupportClient
 from tests.support.topics import creatable
 from tests.support.waiting import wait_until
 from tinybroker import Cluster
-from tinybroker.client import configs, topics
-from tinybroker.client.session import Session
-from tinybroker.quorum.journal import Journal
+from tinybroker.client import topics
+from tinybroker.client.session import ClientSession
+from tinybroker.controller.raft.metadata_log import MetadataLog
 from tinybroker_protocol.errors import ErrorCode, KafkaError
 from tinybroker_protocol.messages.create_topics_request import CreateTopicsRequest
 
@@ -17,8 +18,8 @@ from tinybroker_protocol.messages.create_topics_request import CreateTopicsReque
 PATIENT = {"broker.session.timeout.ms": 600_000, "controller.quorum.fetch.timeout.ms": 600_000}
 
 
-def partition(cluster, index=0):
-    return topics.describe_topic(cluster._session, "t").partitions[index]
+def partition(cluster, index=0, via=None):
+    return SupportClient(cluster, via=via).describe_topic("t").partitions[index]
 
 
 def values(cluster, index=0):
@@ -53,8 +54,9 @@ def test_a_silent_node_is_fenced_and_rejoins_when_it_wakes(role):
         cluster.create_topic("t", partitions=3)
         victim = victim_of(cluster, role)
         index = led_by(cluster, victim)
+        other = next(node for node in cluster.nodes if node != victim)
         victim.pause()
-        wait_until(lambda: victim.id not in partition(cluster, index).isr, "the fence")
+        wait_until(lambda: victim.id not in partition(cluster, index, via=other).isr, "the fence")
         cluster.log("t", partition=index).append(b"meanwhile")
         victim.resume()
         cluster.wait_until_healthy()
@@ -63,7 +65,7 @@ def test_a_silent_node_is_fenced_and_rejoins_when_it_wakes(role):
 
 def test_a_topic_is_known_on_every_node_when_its_creation_returns():
     with Cluster(nodes=5) as cluster:
-        sessions = [Session(node.address) for node in cluster.nodes]
+        sessions = [ClientSession(node.address) for node in cluster.nodes]
         for number, creator in enumerate(sessions * 2):
             topics.create_topic(
                 creator, f"t{number}", partitions=1, replication_factor=1, config={}
@@ -106,7 +108,9 @@ def test_a_stale_replica_leads_only_by_an_unclean_election(caplog):
         leader.kill()
         wait_until(lambda: partition(cluster).leader in (None, -1), "the partition to go offline")
         with caplog.at_level(logging.WARNING):
-            configs.alter(cluster._session, "t", {"unclean.leader.election.enable": "true"})
+            SupportClient(cluster).alter_topic_config(
+                "t", {"unclean.leader.election.enable": "true"}
+            )
             assert values(cluster) == [b"on both"]
         assert "any records from offset 1 on" in caplog.text
 
@@ -117,8 +121,8 @@ def test_a_decision_that_could_not_be_stored_is_forgotten(monkeypatch):
 
     with Cluster() as cluster:
         with monkeypatch.context() as patch:
-            patch.setattr(Journal, "append", no_space)
-            response = cluster._session.call(CreateTopicsRequest(topics=[creatable("t")]))
+            patch.setattr(MetadataLog, "append", no_space)
+            response = SupportClient(cluster).call(CreateTopicsRequest(topics=[creatable("t")]))
         assert response.topics[0].error_code == ErrorCode.KAFKA_STORAGE_ERROR
         cluster.create_topic("t")
         assert cluster.log("t").append(b"stored") == 0

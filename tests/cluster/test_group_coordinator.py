@@ -3,11 +3,11 @@
 import pytest
 
 from tests.support import groups
+from tests.support.client import SupportClient
 from tests.support.topics import Topic
 from tests.support.waiting import wait_until
 from tests.support.wire import Connection
 from tinybroker import Cluster
-from tinybroker.client import topics
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.find_coordinator_request import FindCoordinatorRequest
 
@@ -27,7 +27,7 @@ def call(node, request, version=None):
 
 def new_topic(cluster):
     cluster.create_topic("orders", partitions=2)
-    return Topic("orders", topics.describe_topic(cluster._session, "orders").id, 2)
+    return Topic("orders", SupportClient(cluster).describe_topic("orders").id, 2)
 
 
 def commit_error(response):

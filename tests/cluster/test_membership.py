@@ -4,9 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.batches import batch
-from tests.support.processes import free_ports
-from tests.support.quorum import (
+from tests.cluster.servers import (
     Servers,
     describe_quorum,
     directories,
@@ -15,6 +13,8 @@ from tests.support.quorum import (
     wait_for_voters,
     wipe,
 )
+from tests.support.batches import batch
+from tests.support.processes import free_ports
 from tests.support.server import Server
 from tests.support.topics import creatable, create_topic, produce_request
 from tests.support.waiting import wait_until
@@ -36,6 +36,28 @@ def create(server, name):
 
 def topic_names(server):
     return sorted(topic.name for topic in metadata(server).topics)
+
+
+def rejoined(node):
+    try:
+        return topic_names(node) == ["orders"]
+    except OSError:  # it drops its connections when it starts over
+        return False
+
+
+def test_a_backup_of_a_running_node_is_not_trusted_as_the_original_is(servers, tmp_path):
+    node = servers.start(arguments=["--log-level", "info"])
+    node.kill()
+    node.start()
+    assert "its writes were kept" in node.log and "it may have lost records" not in node.log
+    node.kill()
+    shutil.copytree(node.data_dir, tmp_path / "backup")
+    shutil.rmtree(node.data_dir)
+    shutil.copytree(tmp_path / "backup", node.data_dir)
+
+    node.start()
+
+    assert "it may have lost records" in node.log
 
 
 def test_joiners_get_ids_in_turn_and_vote_only_once_there_are_three(servers):
@@ -75,6 +97,7 @@ def test_a_wiped_founder_rejoins_under_its_id_with_a_new_directory(servers):
 @pytest.mark.slow
 def test_a_wiped_founder_that_took_topics_stops_and_names_both_clusters(servers):
     founder, *others = servers.three()
+    create(founder, "orders")
     old_id = metadata(founder).cluster_id
     for node in others:
         node.pause()
@@ -92,6 +115,26 @@ def test_a_wiped_founder_that_took_topics_stops_and_names_both_clusters(servers)
 
 
 @pytest.mark.slow
+def test_a_wiped_founder_and_the_node_that_joined_it_get_their_old_ids_back(servers):
+    founder, *others = servers.three()
+    fourth = servers.start(join=founder)
+    create(founder, "orders")
+    ids = {broker.port: broker.node_id for broker in metadata(fourth).brokers}
+    for node in others:
+        node.pause()
+    for node in (founder, fourth):
+        wipe(node)
+    for node in (founder, fourth):
+        node.start()
+    assert [broker.node_id for broker in metadata(fourth).brokers] == [1, 2]
+    for node in others:
+        node.resume()
+    wait_until(lambda: rejoined(founder) and rejoined(fourth), "both to rejoin")
+    wait_until(lambda: len(metadata(fourth).brokers) == 4, "all four to be live")
+    assert {broker.port: broker.node_id for broker in metadata(fourth).brokers} == ids
+
+
+@pytest.mark.slow
 def test_a_wiped_founder_with_a_fixed_cluster_id_is_not_taken_for_its_old_self(servers):
     founder, *others = servers.three(settings={"cluster.id": "fixed"})
     create(founder, "orders")
@@ -101,14 +144,7 @@ def test_a_wiped_founder_with_a_fixed_cluster_id_is_not_taken_for_its_old_self(s
     founder.start()
     for node in others:
         node.resume()
-
-    def rejoined():
-        try:
-            return topic_names(founder) == ["orders"]
-        except OSError:  # it drops its connections when it starts over
-            return False
-
-    wait_until(rejoined, "the founder to rejoin")
+    wait_until(lambda: rejoined(founder), "the founder to rejoin")
 
 
 @pytest.mark.slow
@@ -276,7 +312,7 @@ def test_a_node_whose_place_was_taken_is_refused_when_it_returns(servers):
 
 @pytest.mark.slow
 def test_partitions_without_their_metadata_are_kept_and_refused(servers):
-    node = servers.start()
+    node = servers.start(settings={"cluster.id": "ours"})
     with Connection(node.bootstrap_servers) as connection:
         topic = create_topic(connection, "orders")
         connection.call(produce_request(topic, {0: batch(b"precious")}))
@@ -285,5 +321,7 @@ def test_partitions_without_their_metadata_are_kept_and_refused(servers):
     assert "orders-0' holds a partition" in last_words(node.start(wait=False))
     joiner = Server(node.data_dir.parent, join=servers.start().bootstrap_servers)
     servers.callback(joiner.kill)
+    assert "belongs to cluster 'ours'" in last_words(joiner.start(wait=False))
+    (node.data_dir / "owner").unlink()
     assert "has partitions but no metadata" in last_words(joiner.start(wait=False))
     assert b"precious" in next(node.data_dir.glob("orders-0/*.log")).read_bytes()

@@ -18,10 +18,10 @@ from tests.support.server import Server
 from tests.support.topics import Topic, create_topic, produce_request
 from tests.support.waiting import wait_until
 from tests.support.wire import Connection
-from tinybroker.cli.logs import formatter
 from tinybroker.client import groups
-from tinybroker.client.session import Session
-from tinybroker.node.metrics.web import MAX_CONNECTIONS
+from tinybroker.client.session import ClientSession
+from tinybroker.local.serve_node import formatter
+from tinybroker.server.node.metrics.monitor import HTTP_LIMITS
 from tinybroker_protocol.messages.describe_quorum_request import (
     DescribeQuorumRequest,
     PartitionData,
@@ -80,7 +80,7 @@ def test_a_groups_name_stays_text(node):
     with tinybroker.connect(node.bootstrap_servers) as client:
         client.create_topic("quoted")
         client.log("quoted").append(b"unread")
-    with Session(node.bootstrap_servers) as session:
+    with ClientSession(node.bootstrap_servers) as session:
         groups.commit(session, name, {("quoted", 0): 0})
     assert metric(node, "group_lag", group=name, topic="quoted") == 1
     assert metric(node, "ready") == 1
@@ -115,7 +115,7 @@ def test_other_requests_are_refused_and_idlers_cannot_lock_out_a_probe(node):
     with contextlib.ExitStack() as stack:
         idlers = [
             stack.enter_context(socket.create_connection(("127.0.0.1", port), 60))
-            for _ in range(MAX_CONNECTIONS + 1)
+            for _ in range(HTTP_LIMITS.connections + 1)
         ]
         assert idlers[0].recv(1) == b""
         idlers[-1].sendall(b"nonsense\r\n\r\n")
@@ -125,10 +125,10 @@ def test_other_requests_are_refused_and_idlers_cannot_lock_out_a_probe(node):
 
 def test_a_json_log_has_an_object_on_each_line(node):
     with Connection(node.bootstrap_servers) as connection:
-        connection.socket.sendall(b"GET / HTTP/1.1\r\n\r\n")
-        wait_until(lambda: "speaks HTTP" in node.log, "the warning")
+        connection.socket.sendall(b"\x16\x03\x01\x02\x00")
+        wait_until(lambda: "speaks TLS" in node.log, "the warning")
     lines = [line for line in node.log.splitlines() if "is ready on" not in line]
-    (event,) = [each for each in map(json.loads, lines) if "speaks HTTP" in each["message"]]
+    (event,) = [each for each in map(json.loads, lines) if "speaks TLS" in each["message"]]
     assert event["level"] == "WARNING"
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", event["time"])
 
@@ -182,7 +182,7 @@ def test_lag_replication_and_a_fail_over_show_in_a_clusters_metrics(trio):
         client.create_topic("lone", partitions=3, replication_factor=1)
         for partition in (0, 0, 1, 1, 1, 2, 2, 2, 2):
             client.log("spread", partition=partition).append(b"x")
-    with Session(trio[0].bootstrap_servers) as session:
+    with ClientSession(trio[0].bootstrap_servers) as session:
         groups.commit(session, "readers", {("spread", index): 1 for index in range(3)})
     wait_until(lambda: total(trio, "group_lag", group="readers") == 6, "the lag on three leaders")
     wait_until(lambda: total(trio, "under_replicated_partitions") == 0, "full ISRs")

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
+from tests.cluster.servers import Servers, describe_quorum, wait_for_voters
 from tests.support.programs import kafka_tool
-from tests.support.quorum import Servers, describe_quorum, wait_for_voters
 from tests.support.waiting import wait_until
 from tests.support.wire import Connection
 from tinybroker import Cluster

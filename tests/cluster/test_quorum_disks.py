@@ -7,10 +7,10 @@ import pytest
 
 from tests.support.memory_disk import MemoryDisk
 from tests.support.processes import free_ports
-from tests.support.raft import InlineWorkers
+from tests.support.workers import InlineWorkers
 from tinybroker.config.broker import BrokerConfig
-from tinybroker.node.node import Node
-from tinybroker.node.system import system_ports
+from tinybroker.server.node.broker_server import BrokerServer
+from tinybroker.server.node.system import system_ports
 from tinybroker_protocol.errors import KafkaError
 
 PATIENCE_MS = 60_000
@@ -24,7 +24,9 @@ async def bound_nodes():
 
     async def bind(disk, port=0, **options):
         config = BrokerConfig.parse({"listeners": f"PLAINTEXT://127.0.0.1:{port}", **NO_TIME_OUT})
-        node = Node(config, system_ports()._replace(disk=disk, workers=InlineWorkers()), **options)
+        node = BrokerServer(
+            config, system_ports()._replace(disk=disk, workers=InlineWorkers()), **options
+        )
         nodes.append(node)
         await node.bind()
         return node
@@ -45,12 +47,14 @@ def test_a_leader_with_a_full_disk_hands_over_and_catches_up_later():
             first = await bind(disk)
             others = [await bind(MemoryDisk(), join=[first.address]) for _ in range(2)]
             await asyncio.gather(first.start(), *(node.start() for node in others))
-            old, other = first.services.quorum, others[0].services.quorum
-            await old.changed.until(lambda: len(old.roster.voters) == 3 and old.roster_committed)
+            old, other = first.components.quorum, others[0].components.quorum
+            await old.changed.until(
+                lambda: len(old.member_set.voters) == 3 and old.member_set_committed
+            )
 
             disk.full = True
             with pytest.raises(KafkaError, match="No space left"):
-                old.change_roster(old.roster)
+                old.change_member_set(old.member_set)
             assert await other.changed.until(
                 lambda: other.leader and other.leader.node_id != 1, PATIENCE_MS
             )
@@ -70,10 +74,10 @@ def test_the_leader_dials_a_member_as_soon_as_it_dies_however_often_it_came_back
             first = await bind(MemoryDisk())
             second = await bind(MemoryDisk(), port, join=[first.address])
             await asyncio.gather(first.start(), second.start())
-            quorum = first.services.quorum
+            quorum = first.components.quorum
 
             def fetches():
-                mine = getattr(second.services, "quorum", None)
+                mine = second.has_id and second.components.quorum
                 return any(mine and r.member == mine.me and r.live for r in quorum.replicas())
 
             for may_found in (False, True, True):
@@ -82,6 +86,6 @@ def test_the_leader_dials_a_member_as_soon_as_it_dies_however_often_it_came_back
                 second = await bind(MemoryDisk(), port, may_found=may_found)
                 await second.start()
                 assert await quorum.changed.until(fetches, PATIENCE_MS)
-                assert second.services.node_id == 2
+                assert second.components.node_id == 2
 
     asyncio.run(scenario())

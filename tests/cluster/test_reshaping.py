@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 from click.testing import CliRunner
 
+from tests.support.client import SupportClient
 from tests.support.waiting import wait_until
-from tinybroker import Cluster, TinybrokerError
+from tinybroker import Cluster, TinybrokerError, connect
 from tinybroker.cli.cluster import command
-from tinybroker.client import topics
-from tinybroker.client.errors import BrokerError
+from tinybroker.errors import BrokerError
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages import alter_partition_reassignments_request as alter
 from tinybroker_protocol.messages.elect_leaders_request import ElectLeadersRequest
@@ -22,7 +22,7 @@ VALUES = [b"first", b"second", b"third"]
 
 
 def partitions(cluster, name="t"):
-    return topics.describe_topic(cluster._session, name).partitions
+    return SupportClient(cluster).describe_topic(name).partitions
 
 
 def fill(cluster, name="t", **options):
@@ -64,11 +64,13 @@ def reassign(cluster, replicas):
     request = alter.AlterPartitionReassignmentsRequest(
         topics=[alter.ReassignableTopic(name="t", partitions=[move])]
     )
-    assert cluster._session.ask("reassign", request).responses[0].partitions[0].error_code == 0
+    assert (
+        SupportClient(cluster).ask("reassign", request).responses[0].partitions[0].error_code == 0
+    )
 
 
 def moves(cluster):
-    return cluster._session.ask("list moves", ListPartitionReassignmentsRequest()).topics
+    return SupportClient(cluster).ask("list moves", ListPartitionReassignmentsRequest()).topics
 
 
 def test_a_default_topic_grows_with_the_cluster_and_then_outlives_its_first_node():
@@ -168,7 +170,7 @@ def test_leaders_return_to_a_restarted_node_on_request():
         cluster.node(2).restart()
         cluster.wait_until_healthy()
         assert 2 not in [each.leader for each in partitions(cluster)]
-        cluster._session.ask("elect", ElectLeadersRequest(topic_partitions=None))
+        SupportClient(cluster).ask("elect", ElectLeadersRequest(topic_partitions=None))
         assert [each.leader for each in partitions(cluster)] == [1, 2, 3]
 
 
@@ -193,9 +195,9 @@ def test_eleven_replicas_take_writes_down_to_their_minimum_of_three():
         assert sorted(partitions(cluster)[0].isr) == voting
         cluster.node(voting[0]).kill()
         wait_until(lambda: len(partitions(cluster)[0].isr) == 2, "the fence")
-        cluster._session.timeout = 0.5
-        with pytest.raises(TinybrokerError) as raised:
-            cluster.log("t").append(b"refused")
+        impatient = connect(cluster.bootstrap_servers, timeout=0.5)
+        with impatient, pytest.raises(TinybrokerError) as raised:
+            impatient.log("t").append(b"refused")
         cause = raised.value.__cause__
         assert isinstance(cause, BrokerError) and cause.code == ErrorCode.NOT_ENOUGH_REPLICAS
 

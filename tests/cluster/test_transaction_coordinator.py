@@ -6,6 +6,7 @@ import confluent_kafka
 import pytest
 
 from tests.support import groups
+from tests.support.client import SupportClient
 from tests.support.topics import Topic, creatable
 from tests.support.transactions import (
     FIND_ONE_COORDINATOR,
@@ -18,7 +19,7 @@ from tests.support.transactions import (
 from tests.support.waiting import wait_until
 from tests.support.wire import Connection
 from tinybroker import Cluster
-from tinybroker.client import topics
+from tinybroker.controller.log_end_query import LogEndQuery
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.create_topics_request import (
     CreatableReplicaAssignment,
@@ -151,7 +152,7 @@ def test_deleting_a_topic_ends_the_wait_for_its_marker(cluster, producer):
     leader.kill()
     ask(cluster, producer.end(commit=True))
     assert state_of(cluster, producer) == "PrepareCommit"
-    topics.delete_topics(cluster._session, ["orders"])
+    SupportClient(cluster).delete_topics(["orders"])
     await_state(cluster, producer, "CompleteCommit")
 
 
@@ -220,3 +221,47 @@ def test_a_client_carries_on_through_a_reset_in_mid_transaction(ending):
             assert client.flush(60) == 0
             cluster.reset()
             getattr(client, ending)(60)
+
+
+def cut_the_power_in_a_transaction(cluster, flush_messages):
+    cluster.create_topic("orders", config={"flush.messages": flush_messages})
+    settings = cluster.client_config("confluent-kafka") | {"transactional.id": "app"}
+    client = confluent_kafka.Producer(settings)
+    client.init_transactions(30)
+    client.begin_transaction()
+    client.produce("orders", b"open")
+    assert client.flush(30) == 0
+    cluster.log("orders").append(b"behind")
+    for node in cluster.nodes:
+        node.pause()
+    for node in cluster.nodes:
+        node.power_off()
+    cluster.heal()
+
+
+@pytest.mark.parametrize(("flush_messages", "skipped_s"), [(1, 61), (2, 0)], ids=["kept", "lost"])
+def test_a_power_cut_leaves_no_transaction_open(flush_messages, skipped_s):
+    """With 2, the records are synced and the coordinator's state is not."""
+    with Cluster(nodes=3) as cluster:
+        cut_the_power_in_a_transaction(cluster, flush_messages)
+        assert visible(cluster) == []
+
+        cluster.advance_clock(skipped_s)
+        wait_until(lambda: visible(cluster) == [b"behind"], "the abort")
+
+
+def test_the_clock_is_advanced_for_a_coordinator_that_is_still_being_elected(monkeypatch):
+    positions = LogEndQuery._positions
+
+    async def late(query, node, leader_epochs):
+        await query._activation.clock.sleep(300)
+        return await positions(query, node, leader_epochs)
+
+    monkeypatch.setattr(LogEndQuery, "_positions", late)
+    no_sweep = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 3_600_000}
+    with Cluster(nodes=3, broker_config=no_sweep) as cluster:
+        cut_the_power_in_a_transaction(cluster, flush_messages=1)
+
+        cluster.advance_clock(61)
+
+        wait_until(lambda: visible(cluster) == [b"behind"], "the abort")

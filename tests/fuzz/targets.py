@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import crc32c
 
-from tests.support import storage
+from tests.support.rigs import log as storage
 from tests.unit.protocol.samples import message_types, sample, versions
-from tinybroker.client.frames import FrameReader, FrameSizeError
 from tinybroker.errors import StartupError
+from tinybroker.rpc.frames import FrameReader, FrameSizeError
 from tinybroker_protocol import framing, records
 from tinybroker_protocol.codec import DecodeError, Request
 from tinybroker_protocol.errors import KafkaError
@@ -178,7 +178,7 @@ def _with_crcs(content):
 
 
 async def _recover(content):
-    rig = storage.Rig()
+    rig = storage.LogRig()
     storage.fill(rig.log(), 1)
     await rig.kill()
     rig.write(_SEGMENT, content)
@@ -189,7 +189,7 @@ async def _recover(content):
         assert kept in content
         assert all(records.crc_matches(each) for _, each in records.iter_batches(kept))
         log.aborted_transactions(0, log.log_end_offset)
-        log.offset_for_time(storage.NOW)
+        await log.offset_for_time(storage.NOW)
         return kept == content
     except (KafkaError, StartupError):
         return False
@@ -200,7 +200,7 @@ async def _recover(content):
 
 def segment_seeds():
     async def written():
-        rig = storage.Rig()
+        rig = storage.LogRig()
         log = rig.log()
         storage.fill(log, 2, size=10)
         log.append(storage.idempotent(1, 0, b"a", b"b"), 1)

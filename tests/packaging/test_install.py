@@ -3,6 +3,7 @@
 import shutil
 import site
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,16 @@ import pytest
 from tinybroker_protocol import records
 assert records.COMPILED and records.__file__.startswith(sys.prefix), records.__file__
 sys.exit(pytest.main(["--quiet", "-p", "no:cacheprovider", sys.argv[1]]))
+"""
+
+# Compiled code checks its annotations at run time, which the source does not.
+SIMULATOR = """
+import runpy, sys
+sys.path += sys.argv[1:]
+from tinybroker.server.network import connection
+assert not connection.__file__.endswith(".py"), connection.__file__
+sys.argv[1:] = ["--seeds", "0:5"]
+runpy.run_module("tests.simulation", run_name="__main__")
 """
 
 
@@ -94,15 +105,19 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-def test_a_wheel_is_compiled_and_passes_the_record_tests(source, environment):
+def test_a_wheel_is_compiled_and_passes_the_record_tests_and_the_simulator(source, environment):
     require("cc")
     environment.install_wheel(build_wheel(source))
     tests = ROOT / "tests" / "unit" / "protocol" / "records"
     environment.run("python", "-c", RECORD_TESTS, tests, *site.getsitepackages(), ROOT)
+    assert "5 seeds, 0 failed" in environment.run(
+        "python", "-c", SIMULATOR, *site.getsitepackages(), ROOT
+    )
     environment.assert_works("compiled")
     environment.assert_works("pure Python", TINYBROKER_PURE_PYTHON="1")
 
-    for extension in environment.directory.rglob("tinybroker_protocol/records/*.so"):
+    for extension in environment.directory.rglob("tinybroker*/**/*.so"):
+        extension.unlink()  # it is a hard link, shared with uv's cache and other environments
         extension.write_bytes(b"built for another machine")
     environment.assert_works("pure Python")
 
@@ -114,8 +129,13 @@ def test_a_wheel_built_without_a_compiler_is_pure_python(source, environment):
 
 
 @pytest.mark.slow
-def test_the_switch_builds_a_wheel_for_any_platform(source):
-    assert build_wheel(source, TINYBROKER_PURE_PYTHON="1").name.endswith("-py3-none-any.whl")
+def test_the_switch_builds_a_wheel_for_any_platform_and_it_has_the_console(source):
+    wheel = build_wheel(source, TINYBROKER_PURE_PYTHON="1")
+    assert wheel.name.endswith("-py3-none-any.whl")
+    files = (ROOT / "broker" / "tinybroker" / "console" / "static").rglob("*.*")
+    wanted = {each.relative_to(ROOT / "broker").as_posix() for each in files}
+    with zipfile.ZipFile(wheel) as archive:
+        assert wanted and wanted <= set(archive.namelist())
 
 
 @pytest.mark.slow

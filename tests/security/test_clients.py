@@ -5,6 +5,7 @@ from pathlib import Path
 
 import aiokafka
 import confluent_kafka
+import faststream.kafka
 import kafka
 import pytest
 
@@ -54,6 +55,26 @@ def test_aiokafka_writes_and_reads(way):
             topic, **config, auto_offset_reset="earliest"
         ) as reader:
             return (await reader.getone()).value
+
+    assert asyncio.run(round_trip()) == VALUE
+
+
+def test_faststream_writes_and_reads(way):
+    topic = unique_name("secure")
+    way.cluster.create_topic(topic)
+
+    async def round_trip():
+        broker = faststream.kafka.KafkaBroker(**way.config("faststream"), logger=None)
+        received = asyncio.Queue()
+
+        @broker.subscriber(topic, auto_offset_reset="earliest")
+        async def handle(body: bytes):
+            received.put_nowait(body)
+
+        async with broker:
+            await broker.start()
+            await broker.publish(VALUE, topic)
+            return await asyncio.wait_for(received.get(), 60)
 
     assert asyncio.run(round_trip()) == VALUE
 

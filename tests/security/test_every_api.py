@@ -8,8 +8,8 @@ from tests.support.security import ACLS_ON, acl, grant, log_in, password_of, sto
 from tests.support.topics import create_topic, fetch_request
 from tests.support.wire import Connection
 from tinybroker import Cluster
-from tinybroker.handlers.needs import BEING_A_NODE
-from tinybroker.handlers.table import APIS, BY_KEY
+from tinybroker.server.apis.needs import BEING_A_NODE
+from tinybroker.server.apis.table import APIS, BY_KEY
 from tinybroker_protocol.api_keys import ApiKey
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.fetch_request import ReplicaState

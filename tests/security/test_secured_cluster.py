@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import socket
+import ssl
 import sys
 
 import pytest
@@ -12,14 +13,24 @@ import tinybroker
 from tests.compat.differential.answers import error_codes
 from tests.support.batches import batch
 from tests.support.configs import describe_request, edit_request
-from tests.support.processes import free_ports, run
-from tests.support.security import ACLS_ON, DENY, acl, grant, jaas, log_in, password_of, store_user
+from tests.support.processes import Process, free_ports, run
+from tests.support.security import (
+    ACLS_ON,
+    DENY,
+    PLAIN_MODULE,
+    acl,
+    grant,
+    jaas,
+    log_in,
+    password_of,
+    store_user,
+)
 from tests.support.server import Server
 from tests.support.topics import create_topic, fetch_request, produce_request
 from tests.support.waiting import wait_until
 from tests.support.wire import Connection
 from tinybroker import ArgumentError, BrokerError, Cluster, StartupError, TimedOutError
-from tinybroker.testing.certificates import Authority
+from tinybroker.local.certificates import Authority
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.framing import SIZE
 from tinybroker_protocol.messages.api_versions_request import ApiVersionsRequest
@@ -199,7 +210,7 @@ def test_a_pattern_subscribes_only_to_topics_that_may_be_described(guarded):
 def test_a_guard_that_fails_shows_nothing_and_stops_no_node(guarded, monkeypatch):
     _, admin, alice, _ = guarded
     create_topic(admin, "hidden")
-    monkeypatch.setattr("tinybroker.security.access.Access.sees_topic", None)
+    monkeypatch.setattr("tinybroker.server.security.access.Access.sees_topic", None)
     response = alice.call(MetadataRequest(topics=None))
     assert (response.error_code, response.topics) == (ErrorCode.UNKNOWN_SERVER_ERROR, [])
     assert admin.call(MetadataRequest(topics=None)).topics
@@ -228,12 +239,48 @@ def test_a_stranger_gets_few_and_small_requests(guarded, caplog):
     assert "did not authenticate in 8 requests" in caplog.text
 
 
-def test_a_silent_stranger_is_sent_away(monkeypatch):
-    monkeypatch.setattr("tinybroker.handlers.gate.PATIENCE_MS", 50)
-    with Cluster(tls=True) as cluster:
+@pytest.mark.parametrize("security", [{"tls": True}, {"users": USERS}])
+def test_a_silent_stranger_is_sent_away(monkeypatch, security):
+    monkeypatch.setattr("tinybroker.server.network.authenticator.PATIENCE_MS", 500)
+    with Cluster(**security) as cluster:
         host, port = cluster.bootstrap_servers.split(":")
         with socket.create_connection((host, port), 60) as silent:
             assert silent.recv(1) == b""
+
+
+@pytest.mark.parametrize("protocol", ["PLAINTEXT", "SSL"])
+def test_a_silent_client_with_nothing_to_prove_is_left_alone(tmp_path, protocol):
+    authority, (port, sasl_port) = Authority(str(tmp_path)), free_ports(2)
+    settings = {
+        "listeners": f"{protocol}://127.0.0.1:{port},SASL_PLAINTEXT://127.0.0.1:{sasl_port}",
+        "ssl.keystore.location": authority.issue("node"),
+    }
+    with (
+        started_with_little_patience(tmp_path, settings),
+        Connection(f"127.0.0.1:{port}") as silent,
+    ):
+        if protocol == "SSL":
+            context = ssl.create_default_context(cafile=authority.path)
+            context.check_hostname = False
+            silent.socket = context.wrap_socket(silent.socket)
+        with socket.create_connection(("127.0.0.1", sasl_port), 60) as later_stranger:
+            assert later_stranger.recv(1) == b""
+        assert silent.call(MetadataRequest(topics=[])).brokers
+
+
+@contextlib.contextmanager
+def started_with_little_patience(directory, settings):
+    script = """
+from tinybroker.cli import main
+from tinybroker.server.network import authenticator
+authenticator.PATIENCE_MS = 1000
+main()
+"""
+    options = [f"--set={name}={value}" for name, value in settings.items()]
+    command = [sys.executable, "-c", script, "serve", f"--set=log.dirs={directory}/data", *options]
+    with Process(command, directory / "log") as node:
+        node.wait_for(lambda: "is ready" in node.log, "the ready line")
+        yield
 
 
 def test_no_secret_is_shown(caplog):
@@ -276,6 +323,36 @@ def test_a_node_with_another_password_cannot_join_and_says_why(tmp_path):
         wait_until(lambda: "'User:alice' lacks ClusterAction" in first.log, "a denial")
         connection = log_in(stack.enter_context(Connection(first.bootstrap_servers)), "alice")
         assert len(connection.call(MetadataRequest(topics=[])).brokers) == 2
+
+
+def test_the_login_of_a_jaas_line_is_a_user_only_where_nodes_present_it(tmp_path):
+    inside, outside = free_ports(2)
+    line = f'{PLAIN_MODULE} required username="%s" password="secret" user_alice="secret";'
+    settings = SETTINGS | {
+        "listeners": f"INSIDE://127.0.0.1:{inside},OUTSIDE://127.0.0.1:{outside}",
+        "listener.security.protocol.map": "INSIDE:SASL_PLAINTEXT,OUTSIDE:SASL_PLAINTEXT",
+        "inter.broker.listener.name": "INSIDE",
+        "sasl.mechanism.inter.broker.protocol": "PLAIN",
+        "sasl.jaas.config": line % "admin",
+        "listener.name.inside.plain.sasl.jaas.config": line % "node",
+    }
+
+    def logs_in(port, user, mechanism):
+        security = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": mechanism}
+        security |= {"sasl.username": user, "sasl.password": "secret"}
+        try:
+            tinybroker.connect(f"127.0.0.1:{port}", security=security).close()
+        except BrokerError as error:
+            assert "SASL_AUTHENTICATION_FAILED" in str(error)
+            return False
+        return True
+
+    with Server(tmp_path, settings=settings):
+        for mechanism in ("PLAIN", "SCRAM-SHA-256"):
+            assert logs_in(outside, "alice", mechanism)
+            assert not logs_in(outside, "admin", mechanism)
+        assert logs_in(inside, "node", "PLAIN")
+        assert not logs_in(inside, "admin", "SCRAM-SHA-256")
 
 
 @pytest.mark.slow
@@ -334,8 +411,8 @@ def test_a_wrong_argument_is_named(options, arguments, cause):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "tinybroker.testing.certificates", None)
-    with pytest.raises(StartupError, match=r"tinybroker\[tls\]"):
+    monkeypatch.setitem(sys.modules, "tinybroker.local.certificates", None)
+    with pytest.raises(StartupError, match="the extra `tls`: pip install cryptography"):
         Cluster(tls=True).start()
 
 
@@ -343,6 +420,6 @@ def test_with_security_off_none_of_it_is_loaded():
     script = "import sys, tinybroker\nwith tinybroker.Cluster() as c: c.log('t').append(b'v')"
     script += "\nprint(*sys.modules)"
     loaded = run([sys.executable, "-c", script]).stdout.split()
-    marks = ("tinybroker.security", ".guards", ".gate", "client.login", ".tls", "cryptography")
-    assert "tinybroker.handlers.produce" in loaded
+    marks = ("server.security", ".guards", ".authenticator", "rpc.login", ".tls", "cryptography")
+    assert "tinybroker.server.apis.produce.produce" in loaded
     assert [name for name in loaded if any(mark in name for mark in marks)] == []

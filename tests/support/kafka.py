@@ -26,6 +26,8 @@ PRODUCTION_JVM_FLAGS = (
 LIGHT_SETTINGS = {
     "offsets.topic.num.partitions": 1,
     "transaction.state.log.num.partitions": 1,
+    "group.share.assignment.interval.ms": 0,
+    "share.coordinator.state.topic.num.partitions": 1,
     "log.cleaner.dedupe.buffer.size": 4 << 20,
 }
 
@@ -57,11 +59,8 @@ class Kafka:
     def format(self):
         """Prepare the data directories. `start` does it if need be; a benchmark does it first."""
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        self._directory.mkdir(parents=True, exist_ok=True)
         for node_id in self._node_ids:
-            properties = self._properties_path(node_id)
-            settings = self._node_settings(node_id).items()
-            properties.write_text("".join(f"{k}={setting_text(v)}\n" for k, v in settings))
+            properties = self._write_properties(node_id)
             tool = java_command("kafka.tools.StorageTool")
             run([*tool, "format", f"--cluster-id={cluster_id}", "--config", properties])
         self._formatted = True
@@ -107,6 +106,12 @@ class Kafka:
             return False
         return len(brokers) == len(self._node_ids)
 
+    def _write_properties(self, node_id):
+        self._directory.mkdir(parents=True, exist_ok=True)
+        path, settings = self._properties_path(node_id), self._node_settings(node_id).items()
+        path.write_text("".join(f"{k}={setting_text(v)}\n" for k, v in settings))
+        return path
+
     def _properties_path(self, node_id):
         return self._directory / f"node-{node_id}.properties"
 
@@ -124,6 +129,8 @@ class Kafka:
             "offsets.topic.replication.factor": replicas,
             "transaction.state.log.replication.factor": replicas,
             "transaction.state.log.min.isr": max(1, replicas - 1),
+            "share.coordinator.state.topic.replication.factor": replicas,
+            "share.coordinator.state.topic.min.isr": max(1, replicas - 1),
             "group.initial.rebalance.delay.ms": 0,
             **self._settings,
         }

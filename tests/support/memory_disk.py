@@ -1,18 +1,36 @@
 """A disk in memory, which loses power, fills up and breaks on request. Internal."""
 
+import copy
 import errno
 import os
-from collections.abc import Callable, Sequence
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from random import Random
 
 from tinybroker.ports.disk import Buffer
 
 _VOLUME_BYTES = 1 << 40
 _MAX_NAME_LENGTH = 255
+_DEVICES = {"CON", "PRN", "AUX", "NUL", *(f"{n}{i}" for n in ("COM", "LPT") for i in range(10))}
 
 
 def _error(code: int, path: str) -> OSError:
     return OSError(code, os.strerror(code), path)
+
+
+def _normal(path: str) -> str:
+    return posixpath.normpath(path.replace(os.sep, "/"))
+
+
+@lru_cache(1024)
+def _split(path: str) -> tuple[str, ...]:
+    return tuple(name for name in _normal(path).split("/") if name not in ("", "."))
+
+
+@lru_cache(1024)
+def _is_reserved(names: tuple[str, ...]) -> bool:
+    return any(n.endswith((".", " ")) or n.partition(".")[0].upper() in _DEVICES for n in names)
 
 
 class _Content:
@@ -91,6 +109,14 @@ def _apply(entries: dict[str, _Node], changes: dict[str, _Node | None]) -> None:
             entries[name] = node
 
 
+def _walk(folder: _Folder, path: str) -> Iterator[tuple[str, _Content]]:
+    for name, node in sorted(folder.entries.items()):
+        if isinstance(node, _Folder):
+            yield from _walk(node, f"{path}/{name}")
+        else:
+            yield f"{path}/{name}", node
+
+
 class MemoryFile:
     __slots__ = ("_content", "_disk", "_path")
 
@@ -100,14 +126,19 @@ class MemoryFile:
         self._content = content
 
     def read(self, position: int, size: int) -> bytes:
+        self._disk.before_waiting()
         return bytes(self._use().data[position : position + size])
+
+    def read_cached(self, position: int, size: int) -> bytes | None:
+        data = self._use().data
+        return None if self._disk.is_cold() else bytes(data[position : position + size])
 
     def write(self, position: int, buffers: Sequence[Buffer]) -> None:
         content = self._change(position)
         data, new = content.data, b"".join(buffers)
-        no_room = self._disk.full and position + len(new) > len(data)
-        if no_room:
-            new = new[: len(new) // 2]  # a real write, too, stops part of the way
+        excess = position + len(new) - len(data) - self._disk._room()
+        if no_room := excess > 0:  # a real write, too, stops part of the way
+            new = new[: len(new) // 2 if self._disk.full else max(0, len(new) - excess)]
         if position > len(data):
             data.extend(bytes(position - len(data)))
         data[position : position + len(new)] = new
@@ -124,6 +155,7 @@ class MemoryFile:
 
     def sync(self) -> None:
         content = self._use()
+        self._disk.before_waiting()
         self._disk._announce_change()
         content.sync()
 
@@ -150,12 +182,33 @@ class MemoryFile:
 class MemoryDisk:
     """One machine's disk, for use from one thread.
 
-    While `full` is set, no file can grow. `before_change` is called before each write, sync and
-    change to a directory, so that a test can stop the program at any step by raising from it.
+    While `full` is set, no file can grow, as if another program took all room that comes free.
+    With a `capacity`, files grow until they hold that many bytes together, and no folder can be
+    made after that. `before_change` is called before each write, sync and change to a directory,
+    so that a test can stop the program at any step by raising from it.
+
+    With `windows`, an open file cannot be renamed, replaced or removed, nor can a folder that has
+    one; and no name may be a device's or end in a dot. With `ignores_case`, a name keeps its
+    spelling, and any other finds it too.
     """
 
-    def __init__(self, now_ms: Callable[[], int] = lambda: 0) -> None:
+    def __init__(
+        self,
+        now_ms: Callable[[], int] = lambda: 0,
+        *,
+        windows: bool = False,
+        ignores_case: bool = False,
+    ) -> None:
+        self.windows = windows
+        self.ignores_case = ignores_case
+        self.on_in_use: Callable[[str], None] = lambda path: None
+        """Told of each call that fails because a file is open, which its caller may not mind."""
         self.full = False
+        self.is_cold: Callable[[], bool] = lambda: False
+        """Asked at each read that must not wait: whether the page cache lacks the bytes."""
+        self.before_waiting: Callable[[], None] = lambda: None
+        """Called before each other read, each sync and each removal."""
+        self.capacity: int | None = None
         self.before_change: Callable[[], None] | None = None
         self._now_ms = now_ms
         self._root = _Folder()
@@ -167,6 +220,30 @@ class MemoryDisk:
     @property
     def open_files(self) -> int:
         return len(self._open)
+
+    @property
+    def used_bytes(self) -> int:
+        """A file that has been removed counts for as long as it is open."""
+        named = {content for _, content in _walk(self._root, "")}
+        return sum(len(each.data) for each in named | {file._content for file in self._open})
+
+    def files(self) -> list[str]:
+        return [path for path, _ in _walk(self._root, "")]
+
+    def content(self, path: str) -> bytes:
+        return bytes(self._file(path).data)
+
+    def overwrite(self, path: str, data: bytes) -> None:
+        """Change a file durably, behind the program's back."""
+        content = self._file(path)
+        content.data[:] = data
+        content.sync()
+
+    def copy(self) -> "MemoryDisk":
+        """The files as they are now, on the disk of another machine."""
+        twin = MemoryDisk(self._now_ms, windows=self.windows, ignores_case=self.ignores_case)
+        twin._root, twin._boots = copy.deepcopy(self._root), self._boots + 1000
+        return twin
 
     def kill(self) -> None:
         """The process dies: its files close and its locks open. What it wrote stays."""
@@ -185,10 +262,10 @@ class MemoryDisk:
 
     def fail(self, path: str) -> None:
         """From now on, every use of `path` or of anything below it is an I/O error."""
-        self._failed[os.path.normpath(path) + "/"] = None
+        self._failed[_normal(path) + "/"] = None
 
     def repair(self, path: str) -> None:
-        self._failed.pop(os.path.normpath(path) + "/", None)
+        self._failed.pop(_normal(path) + "/", None)
 
     def open(self, path: str, *, create: bool = False) -> MemoryFile:
         folder, name = self._parent(path)
@@ -205,6 +282,9 @@ class MemoryDisk:
     def is_dir(self, path: str) -> bool:
         return isinstance(self._find(path), _Folder)
 
+    def link_target(self, path: str) -> str | None:
+        return None
+
     def list_dir(self, path: str) -> list[str]:
         return sorted(self._folder(path).entries)
 
@@ -212,6 +292,8 @@ class MemoryDisk:
         folder = self._root
         for name in self._names(path):
             if name not in folder.entries:
+                if self.capacity is not None and not self._room():
+                    raise _error(errno.ENOSPC, path)
                 self._announce_change()
                 folder.change({name: _Folder()})
             node = folder.entries[name]
@@ -225,6 +307,11 @@ class MemoryDisk:
         replaced = new_folder.entries.get(new_name)
         if isinstance(replaced, _Folder) and replaced.entries:
             raise _error(errno.ENOTEMPTY, target)
+        self._check_closed(node, source)
+        if isinstance(replaced, _Folder) and self.windows:
+            raise _error(errno.EACCES, target)
+        if replaced is not None:
+            self._check_closed(replaced, target)
         self._announce_change()
         if old_folder is new_folder:
             old_folder.change({old_name: None, new_name: node})
@@ -242,6 +329,7 @@ class MemoryDisk:
 
     def sync_dir(self, path: str) -> None:
         folder = self._folder(path)
+        self.before_waiting()
         self._announce_change()
         folder.sync()
 
@@ -251,9 +339,13 @@ class MemoryDisk:
     def modified_ms(self, path: str) -> int:
         return self._file(path).modified_ms
 
+    def file_stamp(self, path: str) -> str:
+        """A `copy` has another boot id, and so needs no other stamps."""
+        return str(self._file(path).modified_ms)
+
     def space(self, path: str) -> tuple[int, int]:
         self._folder(path)
-        return _VOLUME_BYTES, 0 if self.full else _VOLUME_BYTES
+        return self.capacity or _VOLUME_BYTES, self._room()
 
     def lock(self, path: str) -> MemoryFile:
         file = self.open(path, create=True)
@@ -265,23 +357,48 @@ class MemoryDisk:
     def boot_id(self) -> str:
         return f"boot-{self._boots}"
 
+    def _room(self) -> int:
+        if self.full:
+            return 0
+        return _VOLUME_BYTES if self.capacity is None else max(0, self.capacity - self.used_bytes)
+
     def _announce_change(self) -> None:
         if self.before_change is not None:
             self.before_change()
 
     def _check(self, path: str) -> None:
-        if (os.path.normpath(path) + "/").startswith(tuple(self._failed)):
+        if (_normal(path) + "/").startswith(tuple(self._failed)):
             raise _error(errno.EIO, path)
 
-    def _names(self, path: str) -> list[str]:
+    def _names(self, path: str) -> Sequence[str]:
         if self._failed:
             self._check(path)
-        names = [name for name in os.path.normpath(path).split("/") if name not in ("", ".")]
+        names = _split(path)
         if len(path) > _MAX_NAME_LENGTH and max(map(len, names)) > _MAX_NAME_LENGTH:
             raise _error(errno.ENAMETOOLONG, path)
-        return names
+        if self.windows and _is_reserved(names):
+            raise _error(errno.EINVAL, path)
+        return self._as_stored(names) if self.ignores_case else names
 
-    def _node(self, names: list[str], path: str) -> _Node:
+    def _as_stored(self, names: Sequence[str]) -> list[str]:
+        node: _Node | None = self._root
+        stored = []
+        for name in names:
+            entries = node.entries if isinstance(node, _Folder) else {}
+            if name not in entries:
+                name = next((each for each in entries if each.lower() == name.lower()), name)
+            stored.append(name)
+            node = entries.get(name)
+        return stored
+
+    def _check_closed(self, node: _Node, path: str) -> None:
+        if self.windows:
+            inside = [each for _, each in _walk(node, "")] if isinstance(node, _Folder) else [node]
+            if any(file._content in inside for file in self._open):
+                self.on_in_use(path)
+                raise _error(errno.EACCES, path)
+
+    def _node(self, names: Sequence[str], path: str) -> _Node:
         node: _Node = self._root
         for name in names:
             if not isinstance(node, _Folder):
@@ -318,5 +435,7 @@ class MemoryDisk:
 
     def _unlink(self, path: str) -> None:
         folder, name = self._parent(path)
+        self._check_closed(folder.entries[name], path)
+        self.before_waiting()
         self._announce_change()
         folder.change({name: None})

@@ -37,12 +37,3 @@ def is_gone(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-async def break_an_invariant(host):
-    """Crash a node in a moment. It is here because a child process has to import it."""
-
-    def broken():
-        raise AssertionError("the high watermark went back")
-
-    host.node.services.tasks.later(20, broken)

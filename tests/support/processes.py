@@ -6,6 +6,7 @@ import shlex
 import signal
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 from tests.support.waiting import wait_until
@@ -29,7 +30,7 @@ def run(command, *, stdin="", timeout=120, check=True, env=None, cwd=None):
         command,
         input=stdin,
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         timeout=timeout,
         env={**os.environ, **(env or {})},
         cwd=cwd,
@@ -105,7 +106,10 @@ class Process:
                 os.killpg(self.pid, number)
 
     def kill(self):
-        self.send_signal(signal.SIGKILL)
+        if sys.platform == "win32":
+            self._child.kill()
+        else:
+            self.send_signal(signal.SIGKILL)
         self.wait()
 
     def terminate(self, timeout=60):

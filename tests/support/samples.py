@@ -2,7 +2,9 @@
 
 from importlib import import_module
 
+from tests.support import share
 from tests.support.batches import batch
+from tests.support.quotas import quota_entry
 from tests.support.security import acl, acl_filter, upsertion
 from tests.support.topics import creatable, fetch_request, list_offsets_request, produce_request
 
@@ -144,6 +146,33 @@ _FIELDS = {
     "describe_groups": lambda m, ts, g, x: {"groups": [g], "include_authorized_operations": True},
     "consumer_group_describe": lambda m, ts, g, x: {"group_ids": [g]},
     "delete_groups": lambda m, ts, g, x: {"groups_names": [g]},
+    "share_group_heartbeat": lambda m, ts, g, x: {
+        **_in_group(m, ts, g, x),
+        "member_epoch": 1,
+        "subscribed_topic_names": [t.name for t in ts],
+    },
+    "share_group_describe": lambda m, ts, g, x: {"group_ids": [g]},
+    "share_fetch": lambda m, ts, g, x: {
+        **_in_group(m, ts, g, x),
+        "share_session_epoch": 9,  # a session's topics are checked in test_share_groups.py
+    },
+    "share_acknowledge": lambda m, ts, g, x: {**_in_group(m, ts, g, x), "share_session_epoch": 9},
+    "describe_share_group_offsets": lambda m, ts, g, x: {
+        "groups": [
+            m.DescribeShareGroupOffsetsRequestGroup(
+                group_id=g,
+                topics=[share.offsets_request(g, t, [0]).groups[0].topics[0] for t in ts],
+            )
+        ]
+    },
+    "alter_share_group_offsets": lambda m, ts, g, x: {
+        "group_id": g,
+        "topics": [share.alter_request(g, t, {0: 0}).topics[0] for t in ts],
+    },
+    "delete_share_group_offsets": lambda m, ts, g, x: {
+        "group_id": g,
+        "topics": share.delete_request(g, *ts).topics,
+    },
     "init_producer_id": lambda m, ts, g, x: {"transactional_id": x},
     "add_partitions_to_txn": _add_partitions,
     "add_offsets_to_txn": lambda m, ts, g, x: {"transactional_id": x, "group_id": g},
@@ -176,5 +205,6 @@ _FIELDS = {
     "delete_acls": lambda m, ts, g, x: {
         "filters": [acl_filter(m.DeleteAclsFilter, principal_filter="User:other")]
     },
+    "alter_client_quotas": lambda m, ts, g, x: {"entries": [quota_entry({"client-id": g})]},
     "alter_user_scram_credentials": lambda m, ts, g, x: {"upsertions": [upsertion(g)]},
 }

@@ -5,8 +5,8 @@ import hashlib
 import hmac
 
 from tests.support.waiting import wait_until
-from tinybroker.config.acl_terms import CLUSTER_NAME, Operation, ResourceType
-from tinybroker.config.security_settings import STANDARD_AUTHORIZER
+from tinybroker.config.acl_terms import CLUSTER_NAME, AclOperation, ResourceType
+from tinybroker.config.broker import STANDARD_AUTHORIZER
 from tinybroker_protocol.messages.alter_user_scram_credentials_request import (
     AlterUserScramCredentialsRequest,
     ScramCredentialUpsertion,
@@ -80,7 +80,7 @@ def acl(operation, resource="cluster", name=CLUSTER_NAME, *, user="alice", **fie
         "resource_pattern_type": LITERAL,
         "principal": f"User:{user}",
         "host": "*",
-        "operation": Operation[operation.upper()],
+        "operation": AclOperation[operation.upper()],
         "permission_type": ALLOW,
     }
     return AclCreation(**usual | fields)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from tests.support.processes import Process
+from tinybroker.local.runners import serve_command, set_flags
 
 _READY_LINE = re.compile(r"tinybroker is ready on (\S+?):(\d+)\b.*\n")
 
@@ -55,10 +56,9 @@ class Server:
     def start(self, *, wait=True):
         """Start the process. Without `wait`, call `wait_until_ready` later."""
         assert not (self.process and self.process.running), "the server is already running"
-        command = [*self._prefix, sys.executable, "-m", "tinybroker", "serve"]
-        command += ["--host", self.host, "--port", self.port, "--data-dir", self.data_dir]
-        for name, value in self.settings.items():
-            command += ["--set", f"{name}={setting_text(value)}"]
+        command = [*self._prefix, sys.executable, "-m"]
+        command += serve_command(self.host, self.port, self.data_dir)
+        command += set_flags({name: setting_text(value) for name, value in self.settings.items()})
         self.process = Process([*command, *self._arguments], self.log_path, env=self._env)
         if wait:
             self.wait_until_ready()

@@ -9,13 +9,9 @@ import pyarrow.parquet as pq
 from confluent_kafka import Producer
 
 from tests.support.processes import run
-from tests.support.wire import Connection
-from tinybroker_protocol.messages.delete_records_request import (
-    DeleteRecordsPartition,
-    DeleteRecordsRequest,
-    DeleteRecordsTopic,
-)
+from tinybroker_protocol.records.partitioner import partition_for_key
 
+JANUARY_2013_MS = 1_356_998_400_000
 QUICK_JVM = "--conf=spark.driver.extraJavaOptions=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 ON_LOOPBACK = ["--conf=spark.driver.host=127.0.0.1", "--conf=spark.ui.enabled=false"]
 
@@ -42,6 +38,20 @@ def values(records):
     return [json.loads(record.value) for record in records]
 
 
+def numbered(path, count):
+    rows = (f"{n},k{n % 41},{JANUARY_2013_MS + n}\n" for n in range(count))
+    path.write_text("n,k,t\n" + "".join(rows))
+    return path
+
+
+def assert_once_and_in_order(records, count, partitions):
+    by_key = {}
+    for record, row in zip(records, values(records), strict=True):
+        assert record.partition == partition_for_key(record.key, partitions)
+        by_key.setdefault(record.key, []).append(row["n"])
+    assert by_key == {f"k{k}".encode(): list(range(k, count, 41)) for k in range(41)}
+
+
 def places(directory):
     """An archive's partitions and offsets, on which pyarrow and DuckDB must agree."""
     table = pq.read_table(directory, columns=["partition", "offset"])
@@ -63,14 +73,6 @@ def write_transactions(address, topic, outcomes):
             producer.produce(topic, text, partition=0)
         producer.flush(60)
         (producer.commit_transaction if commit else producer.abort_transaction)(60)
-
-
-def expire(cluster, topic, before):
-    partition = DeleteRecordsPartition(partition_index=0, offset=before)
-    asked = DeleteRecordsTopic(name=topic, partitions=[partition])
-    with Connection(cluster.leader(topic).address) as connection:
-        response = connection.call(DeleteRecordsRequest(topics=[asked], timeout_ms=30_000))
-    assert response.topics[0].partitions[0].low_watermark == before
 
 
 @contextlib.contextmanager

@@ -27,7 +27,7 @@ def generate(schemas: Mapping[str, str], directory: Path, only: Collection[str] 
                 modules[_file_name(name)] = _module(name, text, schemas)
             except SchemaError as error:
                 problems.append(f"{name}: {error}")
-    _install(modules, directory)
+    _install({**modules, "__init__.pyi": _index(schemas)}, directory)
     if not only:
         wanted = {_file_name(name) for name in schemas}
         for path in directory.glob("*.py"):
@@ -38,6 +38,11 @@ def generate(schemas: Mapping[str, str], directory: Path, only: Collection[str] 
 
 def _file_name(schema_name: str) -> str:
     return f"{snake_case(schema_name)}.py"
+
+
+def _index(names: Collection[str]) -> str:
+    rows = (f"from .{snake_case(name)} import {name} as {name}" for name in names)
+    return "\n".join([BANNER, *sorted(rows), ""])
 
 
 def _module(name: str, text: str, known: Collection[str]) -> str:

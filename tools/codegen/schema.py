@@ -40,9 +40,13 @@ def snake_case(name: str) -> str:
     return f"{words}_" if keyword.iskeyword(words) else words
 
 
+def without_comments(text: str) -> str:
+    return _STRING_OR_COMMENT.sub(lambda match: match[1] or "", text)
+
+
 def parse_schema(text: str) -> Schema:
     try:
-        return _Parser(json.loads(_STRING_OR_COMMENT.sub(lambda m: m[1] or "", text))).parse()
+        return _Parser(json.loads(without_comments(text))).parse()
     except KeyError as error:
         raise SchemaError(f"{error} is missing") from None
     except (ValueError, TypeError, AttributeError) as error:

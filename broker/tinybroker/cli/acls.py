@@ -11,21 +11,21 @@ import click
 from tinybroker.cli.options import json_option, with_session
 from tinybroker.cli.output import print_json, print_table
 from tinybroker.client import access
-from tinybroker.client.access import Rule
-from tinybroker.client.errors import ArgumentError
-from tinybroker.client.session import Session
+from tinybroker.client.access import AclBinding
+from tinybroker.client.session import ClientSession
 from tinybroker.config.acl_terms import (
     CLUSTER_NAME,
     WILDCARD,
-    Operation,
+    AclOperation,
     PatternType,
     PermissionType,
     ResourceType,
     title,
 )
+from tinybroker.errors import ArgumentError
 
 _OPERATIONS = {
-    title(op): op for op in Operation if Operation.ALL <= op <= Operation.IDEMPOTENT_WRITE
+    title(op): op for op in AclOperation if AclOperation.ALL <= op <= AclOperation.IDEMPOTENT_WRITE
 }
 
 
@@ -53,7 +53,7 @@ def _with_rules(run: Callable[..., None]) -> Callable[..., None]:
     @click.option("--deny", is_flag=True, help="Deny the operations, whatever else allows them.")
     @click.option("--host", default=WILDCARD, metavar="ADDRESS", help="Only from this IP address.")
     @functools.wraps(run)
-    def build(session: Session, principal: str, **options: Any) -> None:
+    def build(session: ClientSession, principal: str, **options: Any) -> None:
         pattern = PatternType.PREFIXED if options["prefixed"] else PatternType.LITERAL
         resources = [
             (kind, name, pattern)
@@ -66,7 +66,7 @@ def _with_rules(run: Callable[..., None]) -> Callable[..., None]:
             raise click.UsageError("Give a --topic, --group, --transactional-id or --cluster.")
         permission = PermissionType.DENY if options["deny"] else PermissionType.ALLOW
         rules = [
-            Rule(_typed(principal), permission, _OPERATIONS[name], *resource, options["host"])
+            AclBinding(_typed(principal), permission, _OPERATIONS[name], *resource, options["host"])
             for resource in resources
             for name in options["operations"]
         ]
@@ -78,7 +78,7 @@ def _with_rules(run: Callable[..., None]) -> Callable[..., None]:
 @command.command()
 @with_session
 @_with_rules
-def add(session: Session, rules: list[Rule]) -> None:
+def add(session: ClientSession, rules: list[AclBinding]) -> None:
     """Allow or deny operations to PRINCIPAL: alice, User:alice, or * for everyone."""
     host = rules[0].host
     try:
@@ -95,7 +95,7 @@ def add(session: Session, rules: list[Rule]) -> None:
 @command.command()
 @with_session
 @_with_rules
-def delete(session: Session, rules: list[Rule]) -> None:
+def delete(session: ClientSession, rules: list[AclBinding]) -> None:
     """Delete the ACLs that `add` makes from the same arguments."""
     existing = set(access.list_acls(session))
     found = [rule for rule in rules if rule in existing]
@@ -109,12 +109,12 @@ def delete(session: Session, rules: list[Rule]) -> None:
 @click.argument("principal", required=False)
 @json_option
 @with_session
-def list_acls(session: Session, principal: str | None, as_json: bool) -> None:
+def list_acls(session: ClientSession, principal: str | None, as_json: bool) -> None:
     """List the ACLs, or those of one principal."""
     rules = access.list_acls(session)
     rules = [rule for rule in rules if principal is None or rule.principal == _typed(principal)]
     if as_json:
-        print_json([dict(zip(Rule._fields, _spelt(rule), strict=True)) for rule in rules])
+        print_json([dict(zip(AclBinding._fields, _spelt(rule), strict=True)) for rule in rules])
     else:
         _show(rules)
 
@@ -123,9 +123,9 @@ def _typed(principal: str) -> str:
     return principal if ":" in principal else f"User:{principal}"
 
 
-def _spelt(rule: Rule) -> list[str]:
+def _spelt(rule: AclBinding) -> list[str]:
     return [title(part) if isinstance(part, IntEnum) else part for part in rule]
 
 
-def _show(rules: Sequence[Rule]) -> None:
-    print_table(Rule._fields, map(_spelt, rules))
+def _show(rules: Sequence[AclBinding]) -> None:
+    print_table(AclBinding._fields, map(_spelt, rules))

@@ -1,35 +1,35 @@
 """`tinybroker audit`."""
 
-from pathlib import Path
-
 import click
 
 from tinybroker.cli.options import json_option, with_session
-from tinybroker.cli.output import print_json, print_table, say
+from tinybroker.cli.output import print_json, print_table
 from tinybroker.cli.spark_options import GetSpark, show_progress, with_spark
-from tinybroker.client.session import Session
+from tinybroker.client.session import ClientSession
+from tinybroker.local.terminal import say
+from tinybroker.spark.locations import locate
 from tinybroker.spark.results import Audit, Finding
 
 
 @click.command("audit")
 @click.argument("topic")
-@click.argument("directory", type=click.Path(path_type=Path), metavar="DIR")
+@click.argument("directory", type=click.Path(), metavar="DIR")
 @click.option("--allow-pending", is_flag=True, help="Leave out records newer than the archive.")
 @json_option
 @with_session
 @with_spark
 def command(
     spark: GetSpark,
-    session: Session,
+    session: ClientSession,
     topic: str,
-    directory: Path,
+    directory: str,
     allow_pending: bool,
     as_json: bool,
 ) -> None:
     """Compare a topic with its archive, and exit with 1 if they differ."""
     from tinybroker.spark.auditing import audit
 
-    result = audit(spark, session, topic, directory, allow_pending, show_progress)
+    result = audit(spark, session, topic, locate(directory, spark), allow_pending, show_progress)
     if as_json:
         findings = [each._asdict() for each in result.findings]
         print_json({"ok": result.ok, **result._asdict(), "findings": findings})

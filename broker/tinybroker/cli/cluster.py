@@ -6,16 +6,16 @@ from collections.abc import Iterator
 import click
 
 from tinybroker.cli.options import json_option, with_session
-from tinybroker.cli.output import print_json, print_table, say
-from tinybroker.client.errors import TimedOutError
-from tinybroker.client.session import Session
-from tinybroker_protocol.messages.cluster_status_request import ClusterStatusRequest
+from tinybroker.cli.output import print_json, print_result, print_table
+from tinybroker.client.session import ClientSession
+from tinybroker.errors import TimedOutError
+from tinybroker.local.terminal import say
+from tinybroker_protocol.messages import ClusterStatusRequest, RemoveNodeRequest
 from tinybroker_protocol.messages.cluster_status_response import (
     ClusterStatusResponse,
     NodeStatus,
     PartitionStatus,
 )
-from tinybroker_protocol.messages.remove_node_request import RemoveNodeRequest
 
 _PARTITIONS_SHOWN = 50
 _POLL_SECONDS = 0.1
@@ -30,7 +30,7 @@ def command() -> None:
 @click.option("--check", is_flag=True, help="Exit with status 1 unless the cluster is healthy.")
 @json_option
 @with_session
-def status(session: Session, check: bool, as_json: bool) -> None:
+def status(session: ClientSession, check: bool, as_json: bool) -> None:
     """Show the nodes, the quorum, troubled partitions, and the failures it would survive."""
     found = _status(session)
     if as_json:
@@ -46,7 +46,7 @@ def status(session: Session, check: bool, as_json: bool) -> None:
 @click.option("--no-wait", is_flag=True, help="Return once the removal has begun.")
 @json_option
 @with_session
-def remove(session: Session, node: int, no_wait: bool, as_json: bool) -> None:
+def remove(session: ClientSession, node: int, no_wait: bool, as_json: bool) -> None:
     """Drain a live node, which then stops, or forget a dead one.
 
     It is refused if the quorum or a partition's minimum ISR could not be kept.
@@ -55,17 +55,15 @@ def remove(session: Session, node: int, no_wait: bool, as_json: bool) -> None:
     session.ask(f"remove node {node}", RemoveNodeRequest(node_id=node))
     if not no_wait:
         _await_removal(session, node)
-    if as_json:
-        print_json({"node": node, "removed": not no_wait})
-    else:
-        say(f"Node {node} is being removed." if no_wait else f"Removed node {node}.")
+    line = f"Node {node} is being removed." if no_wait else f"Removed node {node}."
+    print_result(as_json, {"node": node, "removed": not no_wait}, line)
 
 
-def _status(session: Session) -> ClusterStatusResponse:
+def _status(session: ClientSession) -> ClusterStatusResponse:
     return session.ask("get the cluster's status", ClusterStatusRequest())
 
 
-def _await_removal(session: Session, node: int) -> None:
+def _await_removal(session: ClientSession, node: int) -> None:
     """The time-out starts again whenever a replica has moved."""
     fewest, deadline = None, 0.0
     while left := [each.replicas for each in _status(session).nodes if each.node_id == node]:
@@ -86,22 +84,8 @@ def _print(found: ClusterStatusResponse) -> None:
         f"{_count(found.topics, 'topic')}, {_count(found.partitions, 'partition')}"
     )
     say()
-    print_table(
-        ["node", "address", "rack", "state", "quorum", "leaders", "replicas", "if it fails"],
-        (
-            (
-                n.node_id,
-                n.address,
-                n.rack,
-                _state(n),
-                _role(found, n),
-                n.leaders,
-                n.replicas,
-                _loss(n),
-            )
-            for n in found.nodes
-        ),
-    )
+    headings = ["node", "address", "rack", "state", "quorum", "leaders", "replicas", "if it fails"]
+    print_table(headings, (_row(found, node) for node in found.nodes))
     say()
     voters = [node for node in found.nodes if node.voter]
     leader = "no controller" if found.controller_id < 0 else f"node {found.controller_id} leads"
@@ -120,6 +104,11 @@ def _print(found: ClusterStatusResponse) -> None:
         )
         if len(worst_first) > _PARTITIONS_SHOWN:
             say(f"... and {len(worst_first) - _PARTITIONS_SHOWN} more; --json lists them all")
+
+
+def _row(found: ClusterStatusResponse, node: NodeStatus) -> list[object]:
+    load = [node.leaders, node.replicas, _loss(node)]
+    return [node.node_id, node.address, node.rack, _state(node), _role(found, node), *load]
 
 
 def _as_json(found: ClusterStatusResponse) -> dict[str, object]:

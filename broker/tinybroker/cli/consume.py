@@ -1,124 +1,80 @@
 """`tinybroker consume`."""
 
-import base64
 import json
 import os
 import sys
-import time
-from collections.abc import Iterator
-from itertools import islice
+from typing import Any
 
 import click
 
-from tinybroker.cli.options import json_option, with_session
-from tinybroker.cli.output import printable
-from tinybroker.client import topics
-from tinybroker.client.reader import Reader, Record, latest_record
-from tinybroker.client.session import Session
-
-_FOLLOW_WAIT = 0.25
-_NEW_PARTITIONS_WAIT = 1.0
-_NUMBER = click.IntRange(0, 2**63 - 1)
+from tinybroker.cli.filters import filter_options, to_query
+from tinybroker.cli.options import json_option, topic_argument, with_session
+from tinybroker.cli.schemas.options import open_registry, registry_option
+from tinybroker.client.envelopes import to_envelope
+from tinybroker.client.reader import Record
+from tinybroker.client.search import Search
+from tinybroker.client.session import ClientSession
+from tinybroker.local.terminal import printable
 
 
 @click.command("consume")
-@click.argument("topic")
-@click.option("--partition", type=click.IntRange(0, 2**31 - 1), metavar="N", help="[default: all]")
-@click.option("--from", "start", type=_NUMBER, metavar="OFFSET", help="[default: the first]")
-@click.option("--max", "limit", type=_NUMBER, metavar="N", help="Stop after N records.")
-@click.option("--latest", is_flag=True, help="Start at each partition's last record.")
-@click.option("--follow", is_flag=True, help="At the end, wait for more.")
+@topic_argument("topic", required=False)
+@filter_options
 @click.option("--key-separator", metavar="TEXT", help="Print the key and TEXT before each value.")
-@click.option("--uncommitted", is_flag=True, help="Also print open and aborted transactions.")
+@click.option("--decode", is_flag=True, help="Print each value as JSON, by its schema.")
+@registry_option
 @json_option
 @with_session
 def command(
-    session: Session,
-    topic: str,
-    partition: int | None,
-    start: int | None,
-    limit: int | None,
-    latest: bool,
-    follow: bool,
+    session: ClientSession,
+    topic: str | None,
     key_separator: str | None,
-    uncommitted: bool,
+    decode: bool,
+    url: str | None,
     as_json: bool,
+    **filters: Any,
 ) -> None:
     """Print a topic's values, one a line, by partition and offset. No group is joined.
 
-    With --json each line is an object with the whole record.
+    With --json each line is an object with the whole record, which `produce --from-json` takes.
+    With --decode a record that cannot be decoded is named, and the command ends with status 1.
     """
-    if latest and start is not None:
-        raise click.UsageError("Give --from or --latest, not both.")
-    only = None if partition is None else [partition]
-    positions = _positions(session, topic, only, start, latest, not uncommitted)
-    reader = Reader(session, topic, positions, committed=not uncommitted)
+    query, decoder = to_query(topic, **filters), None
+    if decode:
+        from tinybroker.cli.schemas.records import LineDecoder
+
+        decoder = LineDecoder(open_registry(session, url))
+        query = query._replace(where=query.where._replace(decode=decoder.value))
+    elif url is not None:
+        raise click.UsageError("--schema-registry needs --decode.")
+    search = Search(session, query)
     output = sys.stdout.buffer
     separator = None if key_separator is None else os.fsencode(key_separator.replace("\\t", "\t"))
-    escape = output.isatty()
+    on_terminal = output.isatty()
 
-    def records() -> Iterator[Record]:
-        yield from reader.read_to_end()
-        looked = time.monotonic()
-        while follow:
-            output.flush()
-            if only is None and time.monotonic() - looked >= _NEW_PARTITIONS_WAIT:
-                count = len(topics.describe_topic(session, topic).partitions)
-                added = range(len(reader.positions), count)
-                reader.positions |= topics.offsets(
-                    session, topic, topics.EARLIEST, partitions=added
-                )
-                looked = time.monotonic()
-            yield from reader.poll(_FOLLOW_WAIT)
+    def line(record: Record) -> bytes | None:
+        if decoder is not None:
+            if (value := decoder.value(record)) is None:
+                return None
+            if as_json:
+                return json.dumps(decoder.envelope(record, value)).encode()
+            key = None if separator is None else decoder.key(record)
+            record = record._replace(value=value.encode(), key=key.encode() if key else record.key)
+        if as_json:
+            return json.dumps(to_envelope(record)).encode()
+        label = f"{printable(record.topic)}: ".encode() if on_terminal and topic is None else b""
+        return label + _plain(record, separator, on_terminal)
 
-    for record in islice(records(), limit):
-        output.write((_json_line(record) if as_json else _line(record, separator, escape)) + b"\n")
-    output.flush()
-
-
-def _positions(
-    session: Session,
-    topic: str,
-    only: list[int] | None,
-    start: int | None,
-    latest: bool,
-    committed: bool,
-) -> dict[int, int]:
-    starts = topics.offsets(session, topic, topics.EARLIEST, partitions=only)
-    if start is None and not latest:
-        return starts
-    ends = topics.offsets(session, topic, committed=committed, partitions=only)
-    if start is None:
-        last = {each: latest_record(session, topic, each, committed=committed) for each in ends}
-        return {each: record.offset if record else ends[each] for each, record in last.items()}
-    if start > max(ends.values()):
-        return dict.fromkeys(ends, start)  # reading then says where the logs end
-    return {each: min(start, end) for each, end in ends.items()}
+    for batch in search.batches():
+        output.writelines(each + b"\n" for each in map(line, batch) if each is not None)
+        output.flush()
+    if decoder is not None and decoder.failures:
+        sys.exit(1)
 
 
-def _line(record: Record, separator: bytes | None, escape: bool) -> bytes:
+def _plain(record: Record, separator: bytes | None, escape: bool) -> bytes:
     """A pipe gets the bytes as they are. A terminal gets nothing that it would act on."""
     parts = [record.value or b""] if separator is None else [record.key or b"", record.value or b""]
     if escape:
         parts = [printable(part.decode(errors="backslashreplace")).encode() for part in parts]
     return (separator or b"").join(parts)
-
-
-def _json_line(record: Record) -> bytes:
-    fields = {
-        "topic": record.topic,
-        "partition": record.partition,
-        "offset": record.offset,
-        "timestamp_ms": record.timestamp_ms,
-        **_content("key", record.key),
-        **_content("value", record.value),
-        "headers": [{"key": key, **_content("value", value)} for key, value in record.headers],
-    }
-    return json.dumps(fields).encode()
-
-
-def _content(name: str, content: bytes | None) -> dict[str, str | None]:
-    try:
-        return {name: None if content is None else content.decode()}
-    except UnicodeDecodeError:
-        return {f"{name}_base64": base64.b64encode(content or b"").decode()}

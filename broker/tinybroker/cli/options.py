@@ -1,12 +1,28 @@
 """Options that several commands share."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
+import re
+from collections.abc import Callable, Iterable
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from tinybroker.errors import TinybrokerError
+
+if TYPE_CHECKING:
+    from tinybroker.client.session import ClientSession
+
+DEFAULT_DATA_DIR = "tinybroker-data"
+
+_DEFAULT_BOOTSTRAP = "localhost:9092"
+_COMPLETION_TIMEOUT = 0.5
+_PLAIN_WORD = re.compile(r"[\w.@+/-]+")
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+
+def snapshot_option(text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option("--snapshot", type=click.Path(readable=False), metavar="FILE", help=text)
 
 
 def with_session(command: Callable[..., None]) -> Callable[..., None]:
@@ -14,7 +30,7 @@ def with_session(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option(
         "--bootstrap",
-        default="localhost:9092",
+        default=_DEFAULT_BOOTSTRAP,
         show_default=True,
         envvar="KAFKA_BOOTSTRAP_SERVERS",
         show_envvar=True,
@@ -36,32 +52,50 @@ def with_session(command: Callable[..., None]) -> Callable[..., None]:
         metavar="FILE",
         help="A client's properties file, for TLS and SASL.",
     )
-    @functools.wraps(command)
+    @wraps(command)
     def run(bootstrap: str, timeout: float, command_config: str | None, **options: Any) -> None:
-        from tinybroker.client.session import Session
-
-        security = read_security(command_config) if command_config else None
-        with Session(bootstrap, timeout=timeout, security=security) as session:
+        with _open_session(bootstrap, timeout, command_config) as session:
             command(session=session, **options)
 
     return run
 
 
-def read_security(path: str) -> dict[str, str]:
-    """The file may be one that producers and consumers use too, so the rest is left out."""
-    from tinybroker.config.properties import read_properties
+def _open_session(bootstrap: str, timeout: float, command_config: str | None) -> "ClientSession":
+    from tinybroker.client.session import ClientSession
+    from tinybroker.config.properties import read_security
 
-    families = ("security.", "ssl.", "sasl.")
-    return {name: text for name, text in read_properties(path).items() if name.startswith(families)}
-
-
-def split_pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals or not key.strip():
-        raise click.BadParameter(f"{text!r} is not KEY=VALUE")
-    return key.strip(), value
+    security = read_security(command_config) if command_config else None
+    return ClientSession(bootstrap, timeout=timeout, security=security)
 
 
-def pairs(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
-    """The callback of a repeated `KEY=VALUE` option."""
-    return dict(map(split_pair, texts))
+def _complete(
+    names: Callable[["ClientSession"], Iterable[str]],
+    context: click.Context,
+    _: click.Parameter,
+    begun: str,
+) -> list[str]:
+    """For the shell, from the cluster that the line names so far. Without one, nothing."""
+    given = {key: value for key, value in context.params.items() if isinstance(value, str)}
+    bootstrap = given.get("bootstrap", _DEFAULT_BOOTSTRAP)
+    try:
+        with _open_session(bootstrap, _COMPLETION_TIMEOUT, given.get("command_config")) as session:
+            # The shell inserts a name unquoted, and any client can give a group any name.
+            return [n for n in names(session) if n.startswith(begun) and _PLAIN_WORD.fullmatch(n)]
+    except TinybrokerError:
+        return []
+
+
+def _topic_names(session: "ClientSession") -> list[str]:
+    from tinybroker.client.topics import list_topics
+
+    return [each.name for each in list_topics(session) if not each.internal]
+
+
+def _group_names(session: "ClientSession") -> list[str]:
+    from tinybroker.client.groups import list_groups
+
+    return [each.id for each in list_groups(session)]
+
+
+topic_argument = partial(click.argument, shell_complete=partial(_complete, _topic_names))
+group_argument = partial(click.argument, shell_complete=partial(_complete, _group_names))

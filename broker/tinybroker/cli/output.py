@@ -1,37 +1,25 @@
-"""Printing for people and for programs. Users' text never reaches a terminal as a control code."""
+"""The tables and the JSON that commands print."""
 
 from collections.abc import Iterable, Sequence
 
 import click
 
-from tinybroker.config.address import Address
-
-
-def printable(text: str) -> str:
-    """The text on one line, with anything that a terminal would act on spelt out."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
-def say(text: str = "") -> None:
-    click.echo(printable(text))
-
-
-def say_ready(addresses: Sequence[Address], detail: str) -> None:
-    """The line that scripts wait for."""
-    named = (each._replace(host=each.host or "0.0.0.0") for each in addresses)
-    say(f"tinybroker is ready on {','.join(map(str, named))} ({detail})")
-
-
-def warn(text: str) -> None:
-    click.echo(f"tinybroker: {printable(text)}", err=True)
+from tinybroker.local.terminal import printable, say
 
 
 def print_json(value: object) -> None:
     import json
 
     click.echo(json.dumps(value, indent=2))
+
+
+def print_result(as_json: bool, value: object, *lines: str) -> None:
+    """The value for a program, or else the lines for a person."""
+    if as_json:
+        print_json(value)
+    else:
+        for line in lines:
+            say(line)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

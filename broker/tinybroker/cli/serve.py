@@ -1,19 +1,19 @@
 """`tinybroker serve`: from flags to one node, or to a local cluster of them."""
 
-import contextlib
 import signal
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import click
 
-from tinybroker.cli.options import pairs
-from tinybroker.cli.output import warn
+from tinybroker.cli.options import DEFAULT_DATA_DIR, snapshot_option
 from tinybroker.config.address import Address
 from tinybroker.errors import NodeRemovedError, StartupError
-
-_DEFAULT_DATA_DIR = "tinybroker-data"
-_MAX_LOCAL_NODES = 32
+from tinybroker.lazy import without_collections
+from tinybroker.local import MAX_NODES
+from tinybroker.local.terminal import pairs_option, warn
+from tinybroker.ports.native import signals
 
 
 def _addresses(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[Address]:
@@ -43,18 +43,12 @@ def _addresses(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) ->
     help="The port to listen on; 0 picks a free one.",
 )
 @click.option(
-    "--data-dir", metavar="DIR", help=f"Where data is kept.  [default: {_DEFAULT_DATA_DIR}]"
+    "--data-dir", metavar="DIR", help=f"Where data is kept.  [default: {DEFAULT_DATA_DIR}]"
 )
 @click.option("--ephemeral", is_flag=True, help="Keep data in a temporary directory until exit.")
+@snapshot_option("Start with what this snapshot holds, unless there is data already.")
 @click.option("--config", "config_file", metavar="FILE", help="A server.properties file.")
-@click.option(
-    "--set",
-    "overrides",
-    multiple=True,
-    metavar="KEY=VALUE",
-    callback=pairs,
-    help="A setting, by Kafka's name. It overrides the file.",
-)
+@pairs_option("--set", "overrides", help="A setting, by Kafka's name. It overrides the file.")
 @click.option(
     "--join",
     multiple=True,
@@ -64,7 +58,7 @@ def _addresses(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) ->
 )
 @click.option(
     "--nodes",
-    type=click.IntRange(1, _MAX_LOCAL_NODES),
+    type=click.IntRange(1, MAX_NODES),
     default=1,
     metavar="N",
     help="Run a local cluster of N processes, on consecutive ports.",
@@ -87,12 +81,13 @@ def _addresses(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) ->
     metavar="PORT",
     help="Serve /metrics, /healthz and /readyz over HTTP; 0 picks a free port.",
 )
-@click.option("--supervised", is_flag=True, hidden=True)  # stop when standard input closes
+@click.option("--supervised", is_flag=True, hidden=True)  # by `--nodes`, on standard input
 def command(
     host: str,
     port: int,
     data_dir: str | None,
     ephemeral: bool,
+    snapshot: str | None,
     config_file: str | None,
     overrides: dict[str, str],
     join: list[Address],
@@ -106,7 +101,7 @@ def command(
 
     The settings `listeners` and `log.dirs` override --host, --port and --data-dir.
     """
-    for number in (signal.SIGINT, signal.SIGTERM):  # until there is something to flush
+    for number in signals.STOP:  # until there is something to flush
         signal.signal(number, lambda *_: sys.exit(0))
     settings = overrides
     if config_file is not None:
@@ -118,33 +113,27 @@ def command(
         raise click.UsageError("--ephemeral keeps no data, so it cannot be given a directory.")
     if nodes > 1 and join:
         raise click.UsageError("--nodes starts a cluster of its own, so it cannot --join one.")
+    if snapshot is not None and join:
+        raise click.UsageError("--snapshot starts a new cluster, so it cannot --join one.")
     if data_dir == "":
         raise click.UsageError("--data-dir is empty.")
     address = Address(host.removeprefix("[").removesuffix("]"), port)
 
-    with _directory(data_dir, ephemeral) as directory:
-        place = "data is thrown away on exit" if ephemeral else None
-        if nodes > 1:
-            from tinybroker.cli.local_cluster import serve_cluster
-
-            serve_cluster(
-                nodes,
-                address,
-                directory,
-                settings,
-                log_level=log_level,
-                log_format=log_format,
-                metrics_port=metrics_port,
-                place=place,
-            )
-            return
-
+    with without_collections():
         from pathlib import Path
 
-        from tinybroker.cli.one_node import serve_node
         from tinybroker.config.broker import BrokerConfig
-        from tinybroker.testing.layout import count_nodes
+        from tinybroker.local.layout import count_nodes
+        from tinybroker.local.serve_node import Monitoring, serve_node
+        from tinybroker.local.snapshots.seeding import seed_sole_node
 
+    monitoring = Monitoring(log_level, log_format, metrics_port)
+    with _directory(data_dir, ephemeral) as directory:
+        if nodes > 1:
+            from tinybroker.cli.serve_cluster import serve_cluster
+
+            serve_cluster(nodes, address, directory, settings, monitoring, ephemeral, snapshot)
+            return
         flags: dict[str, object] = {"listeners": f"PLAINTEXT://{address}"}
         if not names_directories:
             flags["log.dirs"] = Path(directory)
@@ -154,27 +143,34 @@ def command(
                     if count > 1
                     else f"{directory!r} holds a local cluster: its node is in node-1 there"
                 )
+        config = BrokerConfig.parse(flags | settings)
+        prepare = seed_sole_node(snapshot, config)
         try:
             serve_node(
-                BrokerConfig.parse(flags | settings),
+                config,
                 join,
-                durable=not ephemeral,
+                monitoring,
+                ephemeral=ephemeral,
                 supervised=supervised,
-                log_level=log_level,
-                log_format=log_format,
-                metrics_port=metrics_port,
-                place=place,
+                prepare=prepare,
             )
         except NodeRemovedError as removal:
             warn(str(removal))
 
 
-@contextlib.contextmanager
+@contextmanager
 def _directory(data_dir: str | None, ephemeral: bool) -> Iterator[str]:
     if not ephemeral:
-        yield data_dir or _DEFAULT_DATA_DIR
+        yield data_dir or DEFAULT_DATA_DIR
         return
     import tempfile
 
-    with tempfile.TemporaryDirectory(prefix="tinybroker-") as directory:
+    from tinybroker.ports.native import files
+
+    # On Windows, `TemporaryDirectory` cannot remove a long topic's folder, nor wait for a file.
+    directory = tempfile.mkdtemp(prefix="tinybroker-")
+    try:
         yield directory
+    finally:
+        with suppress(FileNotFoundError):
+            files.remove_tree(directory)

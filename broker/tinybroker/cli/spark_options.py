@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tinybroker.cli.options import pairs
-from tinybroker.cli.output import printable
 from tinybroker.errors import TinybrokerError
+from tinybroker.local.terminal import pairs_option, printable
 from tinybroker.spark.failures import cause
+from tinybroker.spark.jars import Package
 from tinybroker.spark.sessions import check_installation, start_session
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 GetSpark = Callable[[], "SparkSession"]
 
 _STDERR = 2
+_S3_URL = re.compile(r"\bs3a?://", re.IGNORECASE)
 _JAVA_FAILURE = re.compile(r"^(?:Exception in thread \S+ |Error: |\s*(?=java\.lang\.))(.+)", re.M)
 
 
@@ -33,9 +34,7 @@ def with_spark(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options that choose a Spark, and pass the command `spark`, which returns it."""
 
     @click.option("--master", default="local[*]", show_default=True, help="Spark's master URL.")
-    @click.option(
-        "--conf", multiple=True, metavar="KEY=VALUE", callback=pairs, help="A setting of Spark's."
-    )
+    @pairs_option("--conf", help="A setting of Spark's.")
     @click.option("--verbose", is_flag=True, help="Show Spark's own log.")
     @functools.wraps(command)
     def run(master: str, conf: dict[str, str], verbose: bool, **options: Any) -> None:
@@ -49,7 +48,11 @@ def with_spark(command: Callable[..., None]) -> Callable[..., None]:
                 show_progress("starting Spark")
                 scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
                 settings = {"spark.sql.warehouse.dir": str(scratch / "warehouse"), **conf}
-                started = _start(master, settings, None if verbose else scratch / "spark.log")
+                packages = [Package.KAFKA]
+                if _S3_URL.search(repr([conf, options])):  # also inside a query
+                    packages.append(Package.S3)
+                log = None if verbose else scratch / "spark.log"
+                started = _start(master, settings, packages, log)
                 stack.callback(_stop, started)
                 return started
 
@@ -62,10 +65,12 @@ def show_progress(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def _start(master: str, conf: dict[str, str], log: Path | None) -> "SparkSession":
+def _start(
+    master: str, conf: dict[str, str], packages: list[Package], log: Path | None
+) -> "SparkSession":
     try:
         with contextlib.nullcontext() if log is None else _stderr_to(log):
-            spark = start_session(master, conf)
+            spark = start_session(master, conf, packages)
     except Exception as error:
         said = _JAVA_FAILURE.findall(log.read_text(errors="replace")) if log else []
         died = "JAVA_GATEWAY_EXITED" in str(error)

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 import click
 
 from tinybroker.cli.options import with_session
-from tinybroker.cli.output import print_table, warn
+from tinybroker.cli.output import print_table
+from tinybroker.cli.schemas.options import registry_option
 from tinybroker.cli.spark_options import GetSpark, show_progress, with_spark
-from tinybroker.client.session import Session
+from tinybroker.client.session import ClientSession
+from tinybroker.local.terminal import warn
 from tinybroker.spark.failures import one_line
 
 if TYPE_CHECKING:
@@ -19,13 +21,16 @@ _TABLE_ROWS = 1000
 @click.command("sql")
 @click.argument("query")
 @click.option("--json", "as_json", is_flag=True, help="Print every row, as a line of JSON.")
+@registry_option
 @with_session
 @with_spark
-def command(spark: GetSpark, session: Session, query: str, as_json: bool) -> None:
-    """Run Spark SQL in which topics are tables, with JSON values as columns."""
+def command(
+    spark: GetSpark, session: ClientSession, query: str, as_json: bool, url: str | None
+) -> None:
+    """Run Spark SQL in which topics are tables, with the fields of their values as columns."""
     from tinybroker.spark.querying import sql
 
-    result = sql(spark, session, query, show_progress)
+    result = sql(spark, session, query, url, show_progress)
     if result.columns:
         with one_line("run the query"):
             (_print_lines if as_json else _print_table)(result)
@@ -34,7 +39,9 @@ def command(spark: GetSpark, session: Session, query: str, as_json: bool) -> Non
 def _print_lines(result: "DataFrame") -> None:
     from pyspark.sql import functions as f
 
-    options = {"ignoreNullFields": "false", "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX"}
+    from tinybroker.spark.tables import TO_MICROSECONDS
+
+    options = {"ignoreNullFields": "false", **TO_MICROSECONDS}
     for (line,) in result.select(f.to_json(f.struct("*"), options)).toLocalIterator():
         try:
             click.echo(line.encode())
@@ -43,8 +50,12 @@ def _print_lines(result: "DataFrame") -> None:
 
 
 def _print_table(result: "DataFrame") -> None:
+    from tinybroker.spark.tables import as_cell
+
     numbered = result.toDF(*(f"c{number}" for number in range(len(result.columns))))
-    texts = numbered.select(*(numbered[name].cast("string") for name in numbered.columns))
+    texts = numbered.select(
+        *(as_cell(numbered[each.name], each.dataType) for each in numbered.schema)
+    )
     rows = texts.take(_TABLE_ROWS + 1)
     print_table(result.columns, rows[:_TABLE_ROWS])
     if len(rows) > _TABLE_ROWS:

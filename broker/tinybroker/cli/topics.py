@@ -1,35 +1,35 @@
 """`tinybroker topics`."""
 
-import base64
+from typing import Any
 
 import click
 
-from tinybroker.cli.options import json_option, pairs, with_session
-from tinybroker.cli.output import print_json, print_table, say
+from tinybroker.cli.filters import filter_options, to_query
+from tinybroker.cli.options import json_option, topic_argument, with_session
+from tinybroker.cli.output import print_json, print_result, print_table
+from tinybroker.cli.sender import Outgoing, Sender, repartition_option
 from tinybroker.client import configs, topics
-from tinybroker.client.errors import ArgumentError
-from tinybroker.client.session import Session
+from tinybroker.client.reader import Record
+from tinybroker.client.search import Search
+from tinybroker.client.session import ClientSession
+from tinybroker.client.writer import ProducerRecord
+from tinybroker.errors import ArgumentError
+from tinybroker.local.terminal import pairs_option, say, warn
 
 _COUNT = click.IntRange(1, 2**31 - 1)
-_config_option = click.option(
-    "--config",
-    multiple=True,
-    metavar="KEY=VALUE",
-    callback=pairs,
-    help="A topic setting, by Kafka's name.",
-)
+_config_option = pairs_option("--config", help="A topic setting, by Kafka's name.")
 
 
 @click.group("topics")
 def command() -> None:
-    """List, create, describe, alter and delete topics."""
+    """List, create, describe, alter, copy and delete topics."""
 
 
 @command.command("list")
 @click.option("--internal", is_flag=True, help="Include the broker's own topics.")
 @json_option
 @with_session
-def list_topics(session: Session, internal: bool, as_json: bool) -> None:
+def list_topics(session: ClientSession, internal: bool, as_json: bool) -> None:
     """List the topics."""
     summaries = [_summary(t) for t in topics.list_topics(session) if internal or not t.internal]
     if as_json:
@@ -48,7 +48,7 @@ def list_topics(session: Session, internal: bool, as_json: bool) -> None:
 @json_option
 @with_session
 def create(
-    session: Session,
+    session: ClientSession,
     topic: str,
     partitions: int | None,
     replication_factor: int | None,
@@ -66,10 +66,10 @@ def create(
 
 
 @command.command()
-@click.argument("topic")
+@topic_argument("topic")
 @json_option
 @with_session
-def describe(session: Session, topic: str, as_json: bool) -> None:
+def describe(session: ClientSession, topic: str, as_json: bool) -> None:
     """Show a topic's settings, and each partition's replicas and offsets."""
     found = topics.describe_topic(session, topic)
     config = configs.overrides(session, topic)
@@ -84,7 +84,7 @@ def describe(session: Session, topic: str, as_json: bool) -> None:
     if as_json:
         print_json(_summary(found) | {"config": config, "partitions": partitions})
         return
-    say(f"Topic {topic}, id {id_text(found)}")
+    say(f"Topic {topic}, id {topics.id_text(found)}")
     for key, value in config.items():
         say(f"  {key}={value}")
     say()
@@ -93,14 +93,14 @@ def describe(session: Session, topic: str, as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("topic")
+@topic_argument("topic")
 @click.option("--partitions", type=_COUNT, metavar="N", help="Raise the number of partitions to N.")
 @_config_option
 @click.option("--delete-config", multiple=True, metavar="KEY", help="Go back to the default.")
 @json_option
 @with_session
 def alter(
-    session: Session,
+    session: ClientSession,
     topic: str,
     partitions: int | None,
     config: dict[str, str],
@@ -127,30 +127,74 @@ def alter(
 
 
 @command.command()
-@click.argument("names", metavar="TOPIC...", nargs=-1, required=True)
+@topic_argument("names", metavar="[SOURCE] TARGET", nargs=-1, required=True)
+@filter_options
+@repartition_option
 @json_option
 @with_session
-def delete(session: Session, names: tuple[str, ...], as_json: bool) -> None:
+def copy(
+    session: ClientSession, names: tuple[str, ...], repartition: bool, as_json: bool, **filters: Any
+) -> None:
+    """Append the records of SOURCE that match to TARGET, whole and in the same partitions.
+
+    A TARGET that does not exist is created like SOURCE.
+    """
+    *sources, target = names
+    if len(sources) > 1 or target in sources:
+        raise click.UsageError("Give one SOURCE, or a --pattern, and another topic as TARGET.")
+    search = Search(session, to_query(sources[0] if sources else None, **filters), but=target)
+    counts = {name: len(topics.describe_topic(session, name).partitions) for name in search.sources}
+    if counts and not topics.exists(session, target):
+        widest = max(counts, key=counts.__getitem__)
+        config = _settings_of_a_copy(session, widest)
+        topics.create_topic(session, target, partitions=counts[widest], config=config)
+    sender = Sender(session, target)
+    if not repartition:
+        highest = max((max(each) for each in search.sources.values()), default=0)
+        if highest >= sender.partitions:
+            raise ArgumentError(sender.lacking(highest))
+        if set(counts.values()) - {sender.partitions}:
+            warn(
+                f"{target!r} has another number of partitions, so a key's copies may not be where "
+                "producers put that key; --repartition places records by their keys"
+            )
+    with sender.counting():
+        for batch in search.batches():
+            sender.send([_copy_of(record, repartition) for record in batch])
+    print_result(as_json, sender.summary(), f"Records copied to {target}: {sender.count}")
+
+
+def _settings_of_a_copy(session: ClientSession, source: str) -> dict[str, str | None]:
+    """Without those that would replace or refuse old timestamps."""
+    settings = configs.overrides(session, source)
+    return {k: v for k, v in settings.items() if not k.startswith("message.timestamp.")}
+
+
+def _copy_of(record: Record, repartition: bool) -> Outgoing:
+    return Outgoing(
+        f"offset {record.offset} of partition {record.partition} of {record.topic!r}",
+        ProducerRecord(record.value, record.key, record.headers, record.timestamp_ms),
+        None if repartition else record.partition,
+    )
+
+
+@command.command()
+@topic_argument("names", metavar="TOPIC...", nargs=-1, required=True)
+@json_option
+@with_session
+def delete(session: ClientSession, names: tuple[str, ...], as_json: bool) -> None:
     """Delete topics and their records. If one does not exist, none is deleted."""
     for name in names:
         topics.describe_topic(session, name)
     topics.delete_topics(session, names)
-    if as_json:
-        print_json({"deleted": names})
-        return
-    for name in names:
-        say(f"Deleted topic {name}.")
+    print_result(as_json, {"deleted": names}, *(f"Deleted topic {name}." for name in names))
 
 
-def _summary(topic: topics.Topic) -> dict[str, object]:
+def _summary(topic: topics.TopicDescription) -> dict[str, object]:
     return {
         "name": topic.name,
-        "id": id_text(topic),
+        "id": topics.id_text(topic),
         "internal": topic.internal,
         "partitions": len(topic.partitions),
         "replication_factor": min((len(each.replicas) for each in topic.partitions), default=0),
     }
-
-
-def id_text(topic: topics.Topic) -> str:
-    return base64.urlsafe_b64encode(topic.id).rstrip(b"=").decode()

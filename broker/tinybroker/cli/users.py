@@ -6,10 +6,11 @@ import sys
 import click
 
 from tinybroker.cli.options import json_option, with_session
-from tinybroker.cli.output import print_json, print_table, say
+from tinybroker.cli.output import print_json, print_table
 from tinybroker.client import access
-from tinybroker.client.errors import ArgumentError
-from tinybroker.client.session import Session
+from tinybroker.client.session import ClientSession
+from tinybroker.errors import ArgumentError
+from tinybroker.local.terminal import say
 
 _MAX_PASSWORD_BYTES = 4096
 
@@ -22,7 +23,7 @@ def command() -> None:
 @command.command()
 @click.argument("name")
 @with_session
-def add(session: Session, name: str) -> None:
+def add(session: ClientSession, name: str) -> None:
     """Add a user, or change a password. It is asked for, or is the first line of standard input."""
     if sys.stdin.isatty():
         password = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
@@ -38,7 +39,7 @@ def add(session: Session, name: str) -> None:
 @command.command("list")
 @json_option
 @with_session
-def list_users(session: Session, as_json: bool) -> None:
+def list_users(session: ClientSession, as_json: bool) -> None:
     """List the stored users. Those in sasl.jaas.config are not among them."""
     users = access.list_users(session)
     if as_json:
@@ -50,7 +51,7 @@ def list_users(session: Session, as_json: bool) -> None:
 @command.command()
 @click.argument("name")
 @with_session
-def delete(session: Session, name: str) -> None:
+def delete(session: ClientSession, name: str) -> None:
     """Delete a user. Connections that have logged in stay."""
     access.delete_user(session, name)
     say(f"Deleted user {name}")

@@ -4,11 +4,12 @@ import secrets
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tinybroker.client import scram
-from tinybroker.client.errors import ArgumentError, BrokerError, check
-from tinybroker.client.session import Session
-from tinybroker.config.acl_terms import Operation, PatternType, PermissionType, ResourceType
+from tinybroker.client.session import ClientSession
+from tinybroker.config.acl_terms import AclOperation, PatternType, PermissionType, ResourceType
+from tinybroker.errors import ArgumentError, BrokerError, check
+from tinybroker.rpc import scram
 from tinybroker_protocol.errors import ErrorCode
+from tinybroker_protocol.messages import DescribeAclsRequest, DescribeUserScramCredentialsRequest
 from tinybroker_protocol.messages.alter_user_scram_credentials_request import (
     AlterUserScramCredentialsRequest,
     ScramCredentialDeletion,
@@ -16,39 +17,35 @@ from tinybroker_protocol.messages.alter_user_scram_credentials_request import (
 )
 from tinybroker_protocol.messages.create_acls_request import AclCreation, CreateAclsRequest
 from tinybroker_protocol.messages.delete_acls_request import DeleteAclsFilter, DeleteAclsRequest
-from tinybroker_protocol.messages.describe_acls_request import DescribeAclsRequest
-from tinybroker_protocol.messages.describe_user_scram_credentials_request import (
-    DescribeUserScramCredentialsRequest,
-)
 
 _SALT_BYTES = 24
 
 
-class Rule(NamedTuple):
+class AclBinding(NamedTuple):
     principal: str
     permission: PermissionType
-    operation: Operation
+    operation: AclOperation
     resource: ResourceType
     name: str
     pattern: PatternType
     host: str
 
 
-def list_acls(session: Session) -> list[Rule]:
+def list_acls(session: ClientSession) -> list[AclBinding]:
     everything = DescribeAclsRequest(
         resource_type_filter=ResourceType.ANY,
         resource_name_filter=None,
         pattern_type_filter=PatternType.ANY,
         principal_filter=None,
         host_filter=None,
-        operation=Operation.ANY,
+        operation=AclOperation.ANY,
         permission_type=PermissionType.ANY,
     )
     return sorted(
-        Rule(
+        AclBinding(
             acl.principal,
             PermissionType(acl.permission_type),
-            Operation(acl.operation),
+            AclOperation(acl.operation),
             ResourceType(resource.resource_type),
             resource.resource_name,
             PatternType(resource.pattern_type),
@@ -59,8 +56,7 @@ def list_acls(session: Session) -> list[Rule]:
     )
 
 
-def add_acls(session: Session, rules: Iterable[Rule]) -> None:
-    what = "add the ACLs"
+def add_acls(session: ClientSession, rules: Iterable[AclBinding]) -> None:
     creations = [
         AclCreation(
             resource_type=rule.resource,
@@ -73,16 +69,10 @@ def add_acls(session: Session, rules: Iterable[Rule]) -> None:
         )
         for rule in rules
     ]
-
-    def attempt() -> None:
-        for result in session.call(CreateAclsRequest(creations=creations)).results:
-            check(result.error_code, what, result.error_message)
-
-    session.retry(what, attempt)
+    session.ask("add the ACLs", CreateAclsRequest(creations=creations), "results")
 
 
-def delete_acls(session: Session, rules: Iterable[Rule]) -> None:
-    what = "delete the ACLs"
+def delete_acls(session: ClientSession, rules: Iterable[AclBinding]) -> None:
     filters = [
         DeleteAclsFilter(
             resource_type_filter=rule.resource,
@@ -95,15 +85,10 @@ def delete_acls(session: Session, rules: Iterable[Rule]) -> None:
         )
         for rule in rules
     ]
-
-    def attempt() -> None:
-        for result in session.call(DeleteAclsRequest(filters=filters)).filter_results:
-            check(result.error_code, what, result.error_message)
-
-    session.retry(what, attempt)
+    session.ask("delete the ACLs", DeleteAclsRequest(filters=filters), "filter_results")
 
 
-def list_users(session: Session) -> dict[str, list[str]]:
+def list_users(session: ClientSession) -> dict[str, list[str]]:
     """The mechanisms of each stored user."""
     response = session.ask("list the users", DescribeUserScramCredentialsRequest(users=None))
     return {
@@ -114,36 +99,43 @@ def list_users(session: Session) -> dict[str, list[str]]:
     }
 
 
-def add_user(session: Session, name: str, password: str) -> None:
+def add_user(session: ClientSession, name: str, password: str) -> None:
     """For every mechanism, so that an older password works with none. Only hashes are sent."""
     if not password or "\0" in password:
         raise ArgumentError("a password cannot be empty, or hold a NUL character")
-    for method in scram.BY_NAME.values():
-        salt = secrets.token_bytes(_SALT_BYTES)
-        upsertion = ScramCredentialUpsertion(
-            name=name,
-            mechanism=method.number,
-            iterations=scram.MIN_ITERATIONS,
-            salt=salt,
-            salted_password=method.salt(password, salt, scram.MIN_ITERATIONS),
-        )
-        _alter(
-            session, f"add user {name!r}", AlterUserScramCredentialsRequest(upsertions=[upsertion])
-        )
+    for mechanism in scram.BY_NAME:
+        set_credential(session, name, mechanism, password, scram.MIN_ITERATIONS)
 
 
-def delete_user(session: Session, name: str) -> None:
+def set_credential(
+    session: ClientSession, name: str, mechanism: str, password: str, iterations: int
+) -> None:
+    method, salt = scram.BY_NAME[mechanism], secrets.token_bytes(_SALT_BYTES)
+    upsertion = ScramCredentialUpsertion(
+        name=name,
+        mechanism=method.number,
+        iterations=iterations,
+        salt=salt,
+        salted_password=method.salt(password, salt, iterations),
+    )
+    _alter(session, f"add user {name!r}", AlterUserScramCredentialsRequest(upsertions=[upsertion]))
+
+
+def delete_user(session: ClientSession, name: str) -> None:
     mechanisms = list_users(session).get(name)
     if mechanisms is None:
         message = f"no user {name!r} is stored; one in sasl.jaas.config has to be removed there"
         raise BrokerError(ErrorCode.RESOURCE_NOT_FOUND, message)
     for mechanism in mechanisms:
-        deletion = ScramCredentialDeletion(name=name, mechanism=scram.BY_NAME[mechanism].number)
-        request = AlterUserScramCredentialsRequest(deletions=[deletion])
-        _alter(session, f"delete user {name!r}", request)
+        delete_credential(session, name, mechanism)
 
 
-def _alter(session: Session, what: str, request: AlterUserScramCredentialsRequest) -> None:
+def delete_credential(session: ClientSession, name: str, mechanism: str) -> None:
+    deletion = ScramCredentialDeletion(name=name, mechanism=scram.BY_NAME[mechanism].number)
+    _alter(session, f"delete user {name!r}", AlterUserScramCredentialsRequest(deletions=[deletion]))
+
+
+def _alter(session: ClientSession, what: str, request: AlterUserScramCredentialsRequest) -> None:
     def attempt() -> None:
         (result,) = session.call(request).results
         if result.error_code != ErrorCode.RESOURCE_NOT_FOUND:  # an earlier attempt deleted it

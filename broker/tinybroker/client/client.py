@@ -1,33 +1,32 @@
-"""The plain face of the log, for people who want no Kafka client."""
+"""`connect`, `Client` and `Log`: appending and reading without a Kafka client library."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Literal, Self
 
 from tinybroker.client import topics
-from tinybroker.client.errors import ArgumentError
 from tinybroker.client.reader import Reader, Record, latest_record
-from tinybroker.client.session import DEFAULT_TIMEOUT, Session
-from tinybroker.client.writer import Outgoing, Writer
+from tinybroker.client.session import DEFAULT_TIMEOUT, ClientSession
+from tinybroker.client.writer import ProducerRecord, Writer
+from tinybroker.config.setting import LONG_MAX
+from tinybroker.errors import ArgumentError
 
 IsolationLevel = Literal["read_committed", "read_uncommitted"]
 Headers = Mapping[str, bytes | None] | Iterable[tuple[str, bytes | None]]
 
-_MAX_INT64 = 2**63 - 1
-
 
 def connect(
-    bootstrap_servers: str,
+    bootstrap_servers: str | Sequence[str],
     *,
     timeout: float = DEFAULT_TIMEOUT,
     security: Mapping[str, object] | None = None,
 ) -> "Client":
-    """Connect to tinybroker or Apache Kafka at "host:port[,host:port...]".
+    """Connect to tinybroker or Apache Kafka at "host:port[,host:port...]", or at a list of such.
 
     Each call retries through fail-overs for up to `timeout` seconds. `security` takes the Java
     client's settings for TLS and SASL.
     """
-    session = Session(bootstrap_servers, timeout=timeout, security=security)
+    session = ClientSession(bootstrap_servers, timeout=timeout, security=security)
     try:
         session.retry(f"connect to {bootstrap_servers}", lambda: session.metadata([]))
     except BaseException:
@@ -39,7 +38,7 @@ def connect(
 class Client:
     """A connection to a running cluster, made by `connect`. Threads may share it."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ClientSession) -> None:
         self._session = session
         self._writer = Writer(session)
 
@@ -98,13 +97,20 @@ class Log:
     ) -> int:
         """Append one record, once, and return its offset when all in-sync replicas have it."""
         if timestamp_ms is not None:
-            topics.check_range("timestamp_ms", timestamp_ms, 0, _MAX_INT64)
+            topics.check_range("timestamp_ms", timestamp_ms, 0, LONG_MAX)
+        try:
+            given = [
+                (k, v) for k, v in (headers.items() if isinstance(headers, Mapping) else headers)
+            ]
+        except (TypeError, ValueError):
+            raise ArgumentError(f"headers must be a dict or pairs, not {headers!r}") from None
         pairs = []
-        for name, content in headers.items() if isinstance(headers, Mapping) else headers:
-            if not isinstance(name, str):
-                raise ArgumentError(f"a header's name must be str, not {type(name).__name__}")
+        for name, content in given:
+            topics.check_text("a header's name", name)
             pairs.append((name, _as_bytes(f"header {name!r}", content)))
-        record = Outgoing(_as_bytes("value", value), _as_bytes("key", key), pairs, timestamp_ms)
+        record = ProducerRecord(
+            _as_bytes("value", value), _as_bytes("key", key), pairs, timestamp_ms
+        )
         return self._writer.append(self.topic, self.partition, [record])
 
     def read(
@@ -115,9 +121,9 @@ class Log:
         isolation_level: IsolationLevel = "read_committed",
     ) -> list[Record]:
         """The records from `offset` on that are there now, or the first `max_records` of them."""
-        topics.check_range("offset", offset, 0, _MAX_INT64)
+        topics.check_range("offset", offset, 0, LONG_MAX)
         if max_records is not None:
-            topics.check_range("max_records", max_records, 0, _MAX_INT64)
+            topics.check_range("max_records", max_records, 0, LONG_MAX)
         reader = Reader(
             self._session,
             self.topic,

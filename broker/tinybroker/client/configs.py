@@ -1,9 +1,9 @@
-"""Reading and changing a topic's settings."""
+"""Reading and changing a topic's settings, and reading a group's."""
 
 from collections.abc import Mapping
 
-from tinybroker.client.errors import check
-from tinybroker.client.session import Session
+from tinybroker.client.session import ClientSession
+from tinybroker.config.description import ConfigSource, Resource
 from tinybroker.config.setting import as_text
 from tinybroker_protocol.messages.describe_configs_request import (
     DescribeConfigsRequest,
@@ -16,37 +16,48 @@ from tinybroker_protocol.messages.incremental_alter_configs_request import (
     IncrementalAlterConfigsRequest,
 )
 
-_TOPIC_RESOURCE = 2
-_SET_ON_TOPIC = 1
 _SET, _DELETE = 0, 1
 
 
-def overrides(session: Session, topic: str) -> dict[str, str | None]:
+def overrides(session: ClientSession, topic: str) -> dict[str, str | None]:
     """The settings in which a topic does not follow the broker's defaults."""
-    own = [each for each in _describe(session, topic) if each.config_source == _SET_ON_TOPIC]
+    own = [each for each in describe(session, topic) if each.config_source == ConfigSource.TOPIC]
     return {each.name: each.value for each in sorted(own, key=lambda each: each.name)}
 
 
-def in_force(session: Session, topic: str) -> dict[str, str]:
+def effective(session: ClientSession, topic: str) -> dict[str, str]:
     """All of a topic's settings that have a value, wherever that comes from."""
-    return {each.name: each.value for each in _describe(session, topic) if each.value is not None}
+    return {each.name: each.value for each in describe(session, topic) if each.value is not None}
 
 
-def _describe(session: Session, topic: str) -> list[DescribeConfigsResourceResult]:
-    what = f"read the settings of {topic!r}"
+def by_source(
+    session: ClientSession, topic: str, names: list[str] | None = None
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The settings that have a value, or those named: the topic's own, and those of its broker."""
+    own: dict[str, str] = {}
+    inherited: dict[str, str] = {}
+    for each in sorted(describe(session, topic, names), key=lambda each: each.name):
+        if each.value is not None:
+            (own if each.config_source == ConfigSource.TOPIC else inherited)[each.name] = each.value
+    return own, inherited
+
+
+def describe(
+    session: ClientSession,
+    name: str,
+    keys: list[str] | None = None,
+    kind: Resource = Resource.TOPIC,
+) -> list[DescribeConfigsResourceResult]:
+    """The settings of a topic or a group, or those in `keys`."""
+    what = f"read the settings of {'group ' * (kind is Resource.GROUP)}{name!r}"
     resource = DescribeConfigsResource(
-        resource_type=_TOPIC_RESOURCE, resource_name=topic, configuration_keys=None
+        resource_type=kind, resource_name=name, configuration_keys=keys
     )
-
-    def attempt() -> list[DescribeConfigsResourceResult]:
-        (result,) = session.call(DescribeConfigsRequest(resources=[resource])).results
-        check(result.error_code, what, result.error_message)
-        return result.configs
-
-    return session.retry(what, attempt)
+    request = DescribeConfigsRequest(resources=[resource])
+    return session.ask(what, request, "results").results[0].configs
 
 
-def alter(session: Session, topic: str, changes: Mapping[str, object]) -> None:
+def alter(session: ClientSession, topic: str, changes: Mapping[str, object]) -> None:
     """Make all the changes or none. A value of None brings back the default."""
     what = f"change the settings of {topic!r}"
     configs = [
@@ -56,11 +67,6 @@ def alter(session: Session, topic: str, changes: Mapping[str, object]) -> None:
         for key, value in changes.items()
     ]
     resource = AlterConfigsResource(
-        resource_type=_TOPIC_RESOURCE, resource_name=topic, configs=configs
+        resource_type=Resource.TOPIC, resource_name=topic, configs=configs
     )
-
-    def attempt() -> None:
-        (result,) = session.call(IncrementalAlterConfigsRequest(resources=[resource])).responses
-        check(result.error_code, what, result.error_message)
-
-    session.retry(what, attempt)
+    session.ask(what, IncrementalAlterConfigsRequest(resources=[resource]), "responses")

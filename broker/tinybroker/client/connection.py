@@ -3,15 +3,16 @@
 import socket
 from typing import TYPE_CHECKING, TypeVar
 
-from tinybroker.client.errors import ArgumentError, BrokerError, check
 from tinybroker.config.address import Address
+from tinybroker.errors import ArgumentError, BrokerError, check
+from tinybroker.ports.native import sockets
 from tinybroker_protocol import framing
 from tinybroker_protocol.codec import DecodeError, EncodeError, Message, Request
 from tinybroker_protocol.errors import ErrorCode
-from tinybroker_protocol.messages.api_versions_request import ApiVersionsRequest
+from tinybroker_protocol.messages import ApiVersionsRequest
 
 if TYPE_CHECKING:
-    from tinybroker.client.login import Login
+    from tinybroker.rpc.login import Login
 
 ResponseT = TypeVar("ResponseT", bound=Message)
 
@@ -21,15 +22,18 @@ _MAX_RESPONSE_BYTES = 256 << 20  # below what the first four bytes of HTTP, SSH 
 
 def open_socket(address: Address, timeout: float) -> socket.socket:
     try:
-        opened = socket.create_connection(address, timeout)
+        opened = sockets.connect(address, timeout)
     except UnicodeError:
         raise ArgumentError(f"{address.host!r} is no host name") from None
     opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return opened
 
 
-class Connection:
-    """Failures are `OSError`s, after which the connection must be closed."""
+class BlockingConnection:
+    """A connection with one request in flight, sent in the newest version that both sides know.
+
+    Failures are `OSError`s, after which the connection must be closed.
+    """
 
     def __init__(
         self, address: Address, client_id: str, timeout: float, login: "Login | None" = None
@@ -42,9 +46,9 @@ class Connection:
             if login is not None and login.tls is not None:
                 self._socket = login.tls.wrap_socket(self._socket, server_hostname=address.host)
             # Every broker answers version 0, which says all that is needed.
-            offer = self._exchange(ApiVersionsRequest(), 0)
-            check(offer.error_code, f"ask {address} for its versions")
-            self._versions = {a.api_key: (a.min_version, a.max_version) for a in offer.api_keys}
+            supported = self._exchange(ApiVersionsRequest(), 0)
+            check(supported.error_code, f"ask {address} for its versions")
+            self._versions = {a.api_key: (a.min_version, a.max_version) for a in supported.api_keys}
             if login is not None:
                 conversation, response = login.converse(), None
                 while request := conversation.next(response):
@@ -74,15 +78,15 @@ class Connection:
             raise BrokerError(ErrorCode.UNSUPPORTED_VERSION, message)
         return version
 
-    def _exchange(self, request: Request[ResponseT], version: int) -> ResponseT:
-        self._correlation_id = (self._correlation_id + 1) % 2**31
+    def _encode(self, request: Request[ResponseT], version: int) -> bytes:
         try:
-            encoded = framing.encode_request(
-                request, version, self._correlation_id, self._client_id
-            )
+            return framing.encode_request(request, version, self._correlation_id, self._client_id)
         except (EncodeError, UnicodeEncodeError) as error:
             raise ArgumentError(f"a name or value cannot be sent: {error}") from None
-        self._socket.sendall(encoded)
+
+    def _exchange(self, request: Request[ResponseT], version: int) -> ResponseT:
+        self._correlation_id = (self._correlation_id + 1) % 2**31
+        self._socket.sendall(self._encode(request, version))
         (size,) = framing.SIZE.unpack(self._read(framing.SIZE.size))
         if not framing.SIZE.size <= size <= _MAX_RESPONSE_BYTES:
             raise ConnectionError("it does not speak Kafka's protocol in plain text")

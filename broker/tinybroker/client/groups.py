@@ -1,21 +1,22 @@
-"""Consumer groups of both protocols: members, committed offsets and lag."""
+"""Groups of any type, with their members, and the committed offsets of consumer groups."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
-from tinybroker.client import topics
-from tinybroker.client.errors import BrokerError, check
-from tinybroker.client.session import Session, UnknownTopicError
+from tinybroker.client.session import ClientSession
 from tinybroker.config.address import Address
+from tinybroker.errors import BrokerError, check
 from tinybroker_protocol.codec import DecodeError
 from tinybroker_protocol.errors import ErrorCode
-from tinybroker_protocol.messages.consumer_group_describe_request import (
+from tinybroker_protocol.messages import (
     ConsumerGroupDescribeRequest,
+    ConsumerProtocolAssignment,
+    DeleteGroupsRequest,
+    DescribeGroupsRequest,
+    ListGroupsRequest,
+    ShareGroupDescribeRequest,
 )
-from tinybroker_protocol.messages.consumer_protocol_assignment import ConsumerProtocolAssignment
-from tinybroker_protocol.messages.delete_groups_request import DeleteGroupsRequest
-from tinybroker_protocol.messages.describe_groups_request import DescribeGroupsRequest
-from tinybroker_protocol.messages.list_groups_request import ListGroupsRequest
 from tinybroker_protocol.messages.offset_commit_request import (
     OffsetCommitRequest,
     OffsetCommitRequestPartition,
@@ -28,45 +29,39 @@ from tinybroker_protocol.messages.offset_fetch_request import (
 
 TopicPartition = tuple[str, int]
 
+SHARE = "share"  # a group's type
+REBALANCING = ("PreparingRebalance", "CompletingRebalance", "Assigning", "Reconciling")
+
 _LAST_VERSION_WITH_TOPIC_NAMES = 9
 _ASSIGNMENT_VERSION_BYTES = 2
 
 
-class Listing(NamedTuple):
+class GroupListing(NamedTuple):
     id: str
     state: str
     type: str
 
 
-class Member(NamedTuple):
+class MemberDescription(NamedTuple):
     id: str
     client_id: str
     host: str
     assignment: list[TopicPartition]
 
 
-class Group(NamedTuple):
+class GroupDescription(NamedTuple):
     id: str
     state: str
     type: str
-    members: list[Member]
+    members: list[MemberDescription]
+    assignor: str = ""
 
 
-class Progress(NamedTuple):
-    """`lag` is None where nothing was committed, and `end` too where the partition is gone."""
-
-    topic: str
-    partition: int
-    committed: int | None
-    end: int | None
-    lag: int | None
-    member: str | None
-
-
-def list_groups(session: Session) -> list[Listing]:
+def list_groups(session: ClientSession) -> list[GroupListing]:
+    """The groups of the whole cluster. Each broker knows only those that it coordinates."""
     what = "list the groups"
 
-    def attempt() -> list[Listing]:
+    def attempt() -> list[GroupListing]:
         session.metadata([])
         found = {}
         for address in session.brokers.values():
@@ -74,19 +69,23 @@ def list_groups(session: Session) -> list[Listing]:
             check(response.error_code, what)
             for each in response.groups:
                 kind = each.group_type.lower() or "classic"
-                found[each.group_id] = Listing(each.group_id, each.group_state, kind)
+                found[each.group_id] = GroupListing(each.group_id, each.group_state, kind)
         return sorted(found.values())
 
     return session.retry(what, attempt)
 
 
-def describe_group(session: Session, group: str) -> Group:
-    """Raises `BrokerError` with GROUP_ID_NOT_FOUND if there is none."""
+def describe_group(session: ClientSession, group: str) -> GroupDescription:
+    """A group of any type. Raises `BrokerError` with GROUP_ID_NOT_FOUND if unknown."""
     what = f"describe group {group!r}"
 
-    def attempt() -> Group:
+    def attempt() -> GroupDescription:
         _, address = session.coordinator(group)
-        for describe in (_describe_classic, _describe_consumer):
+        for describe in (
+            _describe_classic,
+            partial(_describe, "consumer"),
+            partial(_describe, SHARE),
+        ):
             try:
                 return describe(session, address, group, what)
             except BrokerError as error:
@@ -97,13 +96,27 @@ def describe_group(session: Session, group: str) -> Group:
     return session.retry(what, attempt)
 
 
-def committed(session: Session, group: str) -> dict[TopicPartition, int]:
+def committed(session: ClientSession, group: str) -> dict[TopicPartition, int]:
+    """The offsets that a group has committed."""
+    return {partition: offset for partition, (offset, _) in commits(session, group).items()}
+
+
+def commits(
+    session: ClientSession, group: str, *, stable: bool = False
+) -> dict[TopicPartition, tuple[int, str]]:
+    """Each offset that a group has committed, with its metadata.
+
+    With `stable`, it waits for a transaction that holds one of them to end.
+    """
     what = f"read the offsets of group {group!r}"
     request = OffsetFetchRequest(
-        group_id=group, topics=None, groups=[OffsetFetchRequestGroup(group_id=group, topics=None)]
+        group_id=group,
+        topics=None,
+        groups=[OffsetFetchRequestGroup(group_id=group, topics=None)],
+        require_stable=stable,
     )
 
-    def attempt() -> dict[TopicPartition, int]:
+    def attempt() -> dict[TopicPartition, tuple[int, str]]:
         _, address = session.coordinator(group)
         response = session.call(request, address, max_version=_LAST_VERSION_WITH_TOPIC_NAMES)
         answer = response.groups[0] if response.groups else response
@@ -113,32 +126,20 @@ def committed(session: Session, group: str) -> dict[TopicPartition, int]:
             for each in topic.partitions:
                 check(each.error_code, what)
                 if each.committed_offset >= 0:
-                    found[topic.name, each.partition_index] = each.committed_offset
+                    commit = each.committed_offset, each.metadata or ""
+                    found[topic.name, each.partition_index] = commit
         return dict(sorted(found.items()))
 
     return session.retry(what, attempt)
 
 
-def progress(session: Session, group: Group) -> list[Progress]:
-    """Every partition that the group has committed or been assigned."""
-    offsets = committed(session, group.id)
-    owners = {each: member.id for member in group.members for each in member.assignment}
-    ends: dict[str, dict[int, int]] = {}
-    rows = []
-    for topic, partition in sorted(offsets.keys() | owners.keys()):
-        if topic not in ends:
-            try:
-                ends[topic] = topics.offsets(session, topic, committed=False)
-            except UnknownTopicError:
-                ends[topic] = {}
-        offset, end = offsets.get((topic, partition)), ends[topic].get(partition)
-        lag = None if offset is None or end is None else max(end - offset, 0)
-        rows.append(Progress(topic, partition, offset, end, lag, owners.get((topic, partition))))
-    return rows
-
-
-def commit(session: Session, group: str, offsets: Mapping[TopicPartition, int]) -> None:
-    """Set the offsets of a group that has no members."""
+def commit(
+    session: ClientSession,
+    group: str,
+    offsets: Mapping[TopicPartition, int],
+    member: tuple[str, int] = ("", -1),
+) -> None:
+    """Set the offsets of a group that has no members, or as a `member`: its id and generation."""
     what = f"set the offsets of group {group!r}"
     by_topic: dict[str, list[OffsetCommitRequestPartition]] = {}
     for (topic, partition), offset in offsets.items():
@@ -147,6 +148,8 @@ def commit(session: Session, group: str, offsets: Mapping[TopicPartition, int]) 
         )
     request = OffsetCommitRequest(
         group_id=group,
+        member_id=member[0],
+        generation_id_or_member_epoch=member[1],
         topics=[OffsetCommitRequestTopic(name=n, partitions=p) for n, p in by_topic.items()],
     )
 
@@ -161,7 +164,28 @@ def commit(session: Session, group: str, offsets: Mapping[TopicPartition, int]) 
     session.retry(what, attempt)
 
 
-def delete_group(session: Session, group: str) -> None:
+def delete_offsets(session: ClientSession, group: str, partitions: list[TopicPartition]) -> None:
+    from tinybroker_protocol.messages import offset_delete_request as deleting
+
+    what = f"delete offsets of group {group!r}"
+    by_topic: dict[str, list[deleting.OffsetDeleteRequestPartition]] = {}
+    for topic, index in partitions:
+        partition = deleting.OffsetDeleteRequestPartition(partition_index=index)
+        by_topic.setdefault(topic, []).append(partition)
+    asked = [deleting.OffsetDeleteRequestTopic(name=n, partitions=p) for n, p in by_topic.items()]
+
+    def attempt() -> None:
+        _, address = session.coordinator(group)
+        response = session.call(deleting.OffsetDeleteRequest(group_id=group, topics=asked), address)
+        check(response.error_code, what)
+        for topic in response.topics:
+            for each in topic.partitions:
+                check(each.error_code, what)
+
+    session.retry(what, attempt)
+
+
+def delete_group(session: ClientSession, group: str) -> None:
     what = f"delete group {group!r}"
     reasons: dict[int, str] = {
         ErrorCode.NON_EMPTY_GROUP: "stop its consumers first",
@@ -176,26 +200,33 @@ def delete_group(session: Session, group: str) -> None:
     session.retry(what, attempt)
 
 
-def _describe_classic(session: Session, address: Address, group: str, what: str) -> Group:
+def _describe_classic(
+    session: ClientSession, address: Address, group: str, what: str
+) -> GroupDescription:
     (found,) = session.call(DescribeGroupsRequest(groups=[group]), address).groups
     check(found.error_code, what)
     if found.group_state == "Dead":  # how versions before 6 say it
         check(ErrorCode.GROUP_ID_NOT_FOUND, what)
     consumes = found.protocol_type == "consumer"
     members = [
-        Member(
+        MemberDescription(
             each.member_id,
             each.client_id,
             each.client_host,
-            _classic_assignment(each.member_assignment) if consumes else [],
+            classic_assignment(each.member_assignment) if consumes else [],
         )
         for each in found.members
     ]
-    return Group(group, found.group_state, "classic", sorted(members))
+    return GroupDescription(
+        group, found.group_state, "classic", sorted(members), found.protocol_data
+    )
 
 
-def _classic_assignment(encoded: bytes) -> list[TopicPartition]:
-    """A client wrote these bytes. Later versions only add fields, so version 0 reads them all."""
+def classic_assignment(encoded: bytes) -> list[TopicPartition]:
+    """The partitions in a classic member's assignment, or none if it is malformed.
+
+    A client wrote these bytes. Later versions only add fields, so version 0 reads them all.
+    """
     try:
         assignment = ConsumerProtocolAssignment.decode(encoded[_ASSIGNMENT_VERSION_BYTES:], 0)
     except DecodeError:
@@ -205,11 +236,15 @@ def _classic_assignment(encoded: bytes) -> list[TopicPartition]:
     )
 
 
-def _describe_consumer(session: Session, address: Address, group: str, what: str) -> Group:
-    (found,) = session.call(ConsumerGroupDescribeRequest(group_ids=[group]), address).groups
+def _describe(
+    kind: str, session: ClientSession, address: Address, group: str, what: str
+) -> GroupDescription:
+    """A group whose partitions the coordinator assigns."""
+    asking: Any = ShareGroupDescribeRequest if kind == SHARE else ConsumerGroupDescribeRequest
+    (found,) = session.call(asking(group_ids=[group]), address).groups
     check(found.error_code, what)
     members = [
-        Member(
+        MemberDescription(
             each.member_id,
             each.client_id,
             each.client_host,
@@ -219,4 +254,4 @@ def _describe_consumer(session: Session, address: Address, group: str, what: str
         )
         for each in found.members
     ]
-    return Group(group, found.group_state, "consumer", sorted(members))
+    return GroupDescription(group, found.group_state, kind, sorted(members), found.assignor_name)

@@ -1,12 +1,13 @@
 """Reading records by offset."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tinybroker.client import topics
-from tinybroker.client.errors import BrokerError, check
-from tinybroker.client.session import Session
+from tinybroker.client.session import ClientSession
 from tinybroker.config.address import Address
+from tinybroker.errors import ArgumentError, BrokerError, check
 from tinybroker_protocol import records
 from tinybroker_protocol.errors import ErrorCode, KafkaError
 from tinybroker_protocol.messages.fetch_request import FetchPartition, FetchRequest, FetchTopic
@@ -27,13 +28,28 @@ class Record(NamedTuple):
     timestamp_ms: int
     headers: tuple[tuple[str, bytes | None], ...]
 
+    def json(self) -> Any:
+        """The value, read as JSON. A tombstone is None."""
+        import json
+
+        try:
+            return None if self.value is None else json.loads(self.value)
+        except (ValueError, RecursionError) as error:
+            raise ArgumentError(
+                f"offset {self.offset} of partition {self.partition} of {self.topic!r} is not "
+                f"JSON ({error}): it starts with {(self.value or b'')[:40]!r}"
+            ) from None
+
 
 class Reader:
-    """Reads some partitions of a topic onwards from `positions`, which it moves."""
+    """A consumer without a group, of some partitions of one topic.
+
+    `positions` holds the next offset to read in each partition.
+    """
 
     def __init__(
         self,
-        session: Session,
+        session: ClientSession,
         topic: str,
         positions: Mapping[int, int],
         *,
@@ -53,30 +69,30 @@ class Reader:
             leaders = topics.by_leader(self._session, self._topic, self.positions)
             for leader, partitions in leaders.items():
                 share = 0 if found or self._is_behind() else wait / len(leaders)
-                for answer in self._fetch(leader, partitions, share):
-                    found.extend(self._accept(answer))
+                for answer in self.fetch(leader, partitions, share):
+                    found.extend(self._take_records(answer))
 
         self._session.retry(f"read {self._topic!r}", attempt)
         return found
 
     def read_to_end(self) -> Iterator[Record]:
-        """Partition by partition, at least up to where each ends now."""
-        for partition, end in self._true_ends(self.positions).items():
-            one = Reader(
-                self._session,
-                self._topic,
-                {partition: self.positions[partition]},
-                committed=self._committed,
-            )
-            yield from one.poll()
-            while one.positions[partition] < end:
-                if not one._is_behind():  # its leader is new, or it has lost records
-                    end = min(end, self._true_ends([partition])[partition])
-                yield from one.poll()
-            self.positions |= one.positions
+        """The records of one partition after another, at least up to where each ends now."""
+        for partition, end in self._end_offsets(self.positions).items():
+            start = {partition: self.positions[partition]}
+            reader = Reader(self._session, self._topic, start, committed=self._committed)
+            yield from reader.poll()
+            while reader.positions[partition] < end:
+                if not reader._is_behind():  # its leader is new, or it has lost records
+                    end = min(end, self._end_offsets([partition])[partition])
+                yield from reader.poll()
+            self.positions |= reader.positions
 
-    def _true_ends(self, partitions: Iterable[int]) -> dict[int, int]:
-        """A new leader's Fetch answers give too early an end. ListOffsets waits until it knows."""
+    def _end_offsets(self, partitions: Iterable[int]) -> dict[int, int]:
+        """Where the partitions end, by ListOffsets.
+
+        A new leader's high watermark may still be too low. Fetch reports it as it is, but
+        ListOffsets gives no answer until it has caught up.
+        """
         return topics.offsets(
             self._session, self._topic, committed=self._committed, partitions=partitions
         )
@@ -84,7 +100,8 @@ class Reader:
     def _is_behind(self) -> bool:
         return any(self.positions[partition] < end for partition, end in self._ends.items())
 
-    def _fetch(self, leader: Address, partitions: list[int], wait: float) -> list[PartitionData]:
+    def fetch(self, leader: Address, partitions: list[int], wait: float) -> list[PartitionData]:
+        """One attempt to get the batches at `positions`, which do not move."""
         asked = [
             FetchPartition(
                 partition=each,
@@ -101,17 +118,17 @@ class Reader:
             isolation_level=int(self._committed),
             topics=[FetchTopic(topic=self._topic, topic_id=topic_id, partitions=asked)],
         )
-        patience = wait + self._session.patience_ms / 1000
-        response = self._session.call(request, leader, patience=patience)
+        timeout = wait + self._session.broker_timeout_ms / 1000
+        response = self._session.call(request, leader, timeout=timeout)
         check(response.error_code, f"read {self._topic!r}")
         return [answer for topic in response.responses for answer in topic.partitions]
 
-    def _accept(self, answer: PartitionData) -> list[Record]:
+    def _take_records(self, answer: PartitionData) -> list[Record]:
         partition = answer.partition_index
         position = self.positions[partition]
         what = f"read offset {position} of partition {partition} of {self._topic!r}"
         if answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
-            check(answer.error_code, what, self._extent(partition))
+            check(answer.error_code, what, self._describe_bounds(partition))
         check(answer.error_code, what)
         try:
             found, self.positions[partition] = visible_records(answer, position, self._committed)
@@ -126,7 +143,7 @@ class Reader:
             for r in found
         ]
 
-    def _extent(self, partition: int) -> str:
+    def _describe_bounds(self, partition: int) -> str:
         start, end = (
             topics.offsets(self._session, self._topic, at, committed=False, partitions=[partition])
             for at in (topics.EARLIEST, topics.LATEST)
@@ -137,7 +154,11 @@ class Reader:
 def visible_records(
     answer: PartitionData, position: int, committed: bool
 ) -> tuple[list[records.Record], int]:
-    """The records from `position` on that a consumer may see, and the position after them."""
+    """The records from `position` on that a consumer may see, and the position after them.
+
+    The broker sends aborted records too, with the producer and first offset of each aborted
+    transaction. From there to its abort marker, the consumer skips that producer's batches.
+    """
     found: list[records.Record] = []
     aborted = (answer.aborted_transactions or []) if committed else []
     upcoming = sorted(((each.first_offset, each.producer_id) for each in aborted), reverse=True)
@@ -158,27 +179,34 @@ def visible_records(
     return found, position
 
 
-def read_topic(session: Session, topic: str, *, committed: bool = True) -> Iterator[Record]:
+def read_topic(session: ClientSession, topic: str, *, committed: bool = True) -> Iterator[Record]:
     """Every record that is there now, by partition and offset."""
     starts = topics.offsets(session, topic, topics.EARLIEST)
     return Reader(session, topic, starts, committed=committed).read_to_end()
 
 
 def latest_record(
-    session: Session, topic: str, partition: int, *, committed: bool = True
+    session: ClientSession, topic: str, partition: int, *, committed: bool = True
 ) -> Record | None:
-    """Look back ever further, since markers and aborted records may end the log."""
+    """A partition's last visible record, if any."""
+    return next(iter(last_records(session, topic, partition, 1, committed=committed)), None)
+
+
+def last_records(
+    session: ClientSession, topic: str, partition: int, count: int, *, committed: bool = True
+) -> list[Record]:
+    """A partition's last `count` visible records, or as many as it has.
+
+    Markers and aborted records may end the log, so the search goes back in growing steps.
+    """
     only = [partition]
     start = topics.offsets(session, topic, topics.EARLIEST, partitions=only)[partition]
-    end = topics.offsets(session, topic, committed=committed, partitions=only)[partition]
-    span = 1
-    while end > start:
-        first = max(start, end - span)
+    first = topics.offsets(session, topic, committed=committed, partitions=only)[partition]
+    found: deque[Record] = deque()
+    span = count
+    while first > start and len(found) < count:
+        first = max(start, first - span)
         reader = Reader(session, topic, {partition: first}, committed=committed)
-        latest = None
-        for record in reader.read_to_end():
-            latest = record
-        if latest is not None:
-            return latest
-        end, span = first, span * 4
-    return None
+        found = deque(reader.read_to_end(), count)
+        span *= 4
+    return list(found)

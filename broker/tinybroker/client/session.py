@@ -2,31 +2,34 @@
 
 import re
 import threading
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from tinybroker.client.connection import Connection, ResponseT
-from tinybroker.client.errors import ArgumentError, BrokerError, TimedOutError, check
+from tinybroker import forks, real_time
+from tinybroker.client.connection import BlockingConnection, ResponseT
 from tinybroker.config.address import Address
+from tinybroker.errors import ArgumentError, BrokerError, TimedOutError, check
+from tinybroker.rpc.backoff import ExponentialBackoff
 from tinybroker_protocol.codec import Request
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.metadata_request import MetadataRequest, MetadataRequestTopic
 from tinybroker_protocol.messages.metadata_response import MetadataResponse, MetadataResponseTopic
 
 if TYPE_CHECKING:
-    from tinybroker.client.login import Login
+    from tinybroker.rpc.login import Login
 
 T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 30.0
 
-# A silent node is given up after this long and another is tried. Each time it happens the
-# patience doubles, so that a broker that is merely slow still gets through.
-_FIRST_PATIENCE = 2.0
+_DEFAULT_PORT = 9092
+# A silent node is given up after this long and another is tried. The request time-out then
+# doubles, so that a broker that is merely slow still gets through.
+_FIRST_REQUEST_TIMEOUT = 2.0
 # Long enough for a broker that was started a moment ago, short enough for a wrong address.
-_FIRST_CONTACT = 2.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
+_CONNECT_TIMEOUT = 2.0
+_LEAST_REQUEST_TIMEOUT = 0.1
+_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 2, 100
 _MAX_CACHED_TOPICS = 10_000
 
 _RETRIABLE = frozenset(
@@ -60,18 +63,35 @@ class UnknownTopicError(BrokerError):
     """The metadata has no such topic or partition. From a leader, the same code is retried."""
 
 
-def parse_addresses(text: str) -> list[Address]:
-    """Read `HOST:PORT[,HOST:PORT...]`, where each may start with a listener's name and `://`."""
+def parse_addresses(given: str | Sequence[str]) -> list[Address]:
+    """Read `[PROTOCOL://]HOST[:PORT][/...]`, one or more with commas, as librdkafka does.
+
+    The protocol, or a listener's name, is passed over: the security settings decide.
+    """
+    texts = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(text, str) for text in texts):
+        raise ArgumentError(f"bootstrap servers are a str or a list of str, not {given!r}")
+    entries = [entry.strip() for text in texts for entry in str(text).split(",") if entry.strip()]
+    return [_parse_address(entry) for entry in entries or [""]]
+
+
+def _parse_address(entry: str) -> Address:
+    text = re.sub(r"^[\w-]+://", "", entry).partition("/")[0]
+    if not text or re.search(r"\s", text):
+        raise ArgumentError(f"{entry!r} is not HOST:PORT")
+    if ":" not in text.rpartition("]")[2] or (text.count(":") > 1 and "]" not in text):
+        text = f"{text}:{_DEFAULT_PORT}"
     try:
-        return [Address.parse(re.sub(r"^[A-Z_]+://", "", each.strip())) for each in text.split(",")]
+        address = Address.parse(text)
     except ValueError as error:
         raise ArgumentError(str(error)) from None
+    return address._replace(host=address.host or "localhost")
 
 
 def _login_of(security: Mapping[str, object]) -> "Login":
-    from tinybroker.client.login import Login
     from tinybroker.config.client import ClientConfig
     from tinybroker.config.setting import ConfigError
+    from tinybroker.rpc.login import Login
 
     try:
         return Login.of(ClientConfig.parse(security))
@@ -79,12 +99,17 @@ def _login_of(security: Mapping[str, object]) -> "Login":
         raise ArgumentError(str(error)) from None
 
 
-class Session:
-    """Threads may share one; their attempts take turns."""
+class ClientSession:
+    """The connections to one cluster, and what is known of its brokers and leaders.
+
+    `call` is one attempt. `retry` repeats attempts, and drops the cached metadata after each
+    failure, which is how a client follows a fail-over. Threads may share a session: it makes one
+    attempt at a time.
+    """
 
     def __init__(
         self,
-        bootstrap: str,
+        bootstrap: str | Sequence[str],
         *,
         timeout: float = DEFAULT_TIMEOUT,
         client_id: str = "tinybroker",
@@ -95,16 +120,17 @@ class Session:
         self.timeout = timeout
         self.brokers: dict[int, Address] = {}
         self._bootstrap = parse_addresses(bootstrap)
-        self._client_id = client_id
+        self.client_id = client_id
         self.security = dict(security or {})
-        self._login = _login_of(self.security) if security else None
-        self._connections: dict[Address, Connection] = {}
+        self.login = _login_of(self.security) if security else None
+        self._connections: dict[Address, BlockingConnection] = {}
         self._failed: dict[Address, float] = {}  # when each last failed; the oldest is tried first
         self._topics: dict[str, MetadataResponseTopic] = {}
         self._lock = threading.RLock()
-        self._patience = min(_FIRST_PATIENCE, timeout)
+        self.request_timeout = min(_FIRST_REQUEST_TIMEOUT, timeout)
         self._reached = False
         self._closed = False
+        forks.in_each_child(self, ClientSession._after_fork)
 
     def __enter__(self) -> Self:
         return self
@@ -124,39 +150,38 @@ class Session:
         return ",".join(dict.fromkeys(map(str, self._candidates())))
 
     @property
-    def patience_ms(self) -> int:
-        """How long a broker may take over a request, if its answer is to come in time."""
-        return int(self._patience * 900)
+    def broker_timeout_ms(self) -> int:
+        """The `timeout_ms` to put in a request, so that the broker gives up before we do."""
+        return int(self.request_timeout * 900)
 
     def retry(self, what: str, attempt: Callable[[], T], *, timeout: float | None = None) -> T:
         """Repeat `attempt` while it fails in a way that may pass. `what` completes "could not"."""
         timeout = self.timeout if timeout is None else timeout
-        started = time.monotonic()
-        patience, pause = _FIRST_PATIENCE, _FIRST_PAUSE
-        left = timeout
+        started = real_time.monotonic()
+        backoff = ExponentialBackoff(_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS)
+        request_timeout, left = _FIRST_REQUEST_TIMEOUT, timeout
         while True:
             with self._lock:
                 self._check_usable()
-                self._patience = max(min(patience, left), _LONGEST_PAUSE)
+                self.request_timeout = max(min(request_timeout, left), _LEAST_REQUEST_TIMEOUT)
                 try:
                     return attempt()
                 except (TimedOutError, UnknownTopicError):
                     raise
                 except (OSError, BrokerError) as error:
-                    self.forget()
+                    self.forget_metadata()
                     if isinstance(error, BrokerError) and error.code not in _RETRIABLE:
                         raise
                     failure = error
-            waited = time.monotonic() - started
-            if not self._reached and waited >= min(_FIRST_CONTACT, timeout):
+            waited = real_time.monotonic() - started
+            if not self._reached and waited >= min(_CONNECT_TIMEOUT, timeout):
                 raise TimedOutError(f"no broker can be reached: {failure}") from failure
             if waited >= timeout:
                 reason = str(failure).removeprefix(f"could not {what}").lstrip(": ")
                 raise TimedOutError(f"could not {what} within {timeout:g} s: {reason}") from failure
-            if waited >= patience:
-                patience *= 2
-            time.sleep(pause)
-            pause = min(pause * 2, _LONGEST_PAUSE)
+            if waited >= request_timeout:
+                request_timeout *= 2
+            real_time.sleep(backoff.next_ms() / 1000)
             left = timeout - waited
 
     def call(
@@ -165,41 +190,55 @@ class Session:
         address: Address | None = None,
         *,
         max_version: int | None = None,
-        patience: float | None = None,
+        timeout: float | None = None,
     ) -> ResponseT:
         """One attempt, on `address` or on any node. Raises `OSError`."""
         with self._lock:
+            timeout = timeout or self.request_timeout
             address = address or min(self._candidates(), key=self._preference)
             try:
                 connection = self._connection(address)
                 try:
-                    response = connection.call(request, patience or self._patience, max_version)
+                    response = connection.call(request, timeout, max_version)
                 except BaseException:  # also Ctrl-C, which leaves an answer unread
                     connection.close()
                     raise
             except OSError as error:
-                self._failed[address] = time.monotonic()
+                self.avoid(address)
                 self._reached |= isinstance(error, TimeoutError)  # it may be starting, or busy
                 raise ConnectionError(f"{address}: {error.strerror or error}") from error
             self._connections[address] = connection
             return response
 
+    def avoid(self, address: Address) -> None:
+        """Try other nodes before this one."""
+        self._failed[address] = real_time.monotonic()
+
+    def live_node(self) -> Address:
+        """One attempt to find a node that answers."""
+        address = min(self._candidates(), key=self._preference)
+        self.metadata([], at=address)
+        return address
+
     def ask(
-        self, what: str, request: Request[ResponseT], *, max_version: int | None = None
+        self,
+        what: str,
+        request: Request[ResponseT],
+        items: str = "",
+        max_version: int | None = None,
     ) -> ResponseT:
-        """Ask any node, with retries, and raise the response's own error code."""
+        """Ask any node, with retries. Raise the response's error, or any in its list `items`."""
 
         def attempt() -> ResponseT:
             response = self.call(request, max_version=max_version)
-            check(
-                getattr(response, "error_code", 0), what, getattr(response, "error_message", None)
-            )
+            for each in getattr(response, items) if items else [response]:
+                check(getattr(each, "error_code", 0), what, getattr(each, "error_message", None))
             return response
 
         return self.retry(what, attempt)
 
-    def forget(self) -> None:
-        """Drop the cached leaders."""
+    def forget_metadata(self) -> None:
+        """Drop the cached topics and their leaders, so that the next use asks again."""
         self._topics.clear()
 
     def metadata(
@@ -212,6 +251,7 @@ class Session:
         return response
 
     def topic(self, name: str, *, create: bool = False) -> MetadataResponseTopic:
+        """A topic's metadata, from the cache if it is there."""
         topic = self._topics.get(name)
         if topic is None:
             (topic,) = self.metadata([name], create=create).topics
@@ -219,13 +259,13 @@ class Session:
                 raise UnknownTopicError(topic.error_code, f"topic {name!r} does not exist")
             check(topic.error_code, f"look up topic {name!r}")
             if len(self._topics) >= _MAX_CACHED_TOPICS:
-                self.forget()
+                self.forget_metadata()
             self._topics[name] = topic
         return topic
 
     def leader(self, topic: str, partition: int) -> Address:
         if partition >= len(self.topic(topic).partitions):
-            self.forget()  # it may have been added since
+            self.forget_metadata()  # it may have been added since
         partitions = self.topic(topic).partitions
         for each in partitions:
             if each.partition_index == partition:
@@ -239,11 +279,18 @@ class Session:
         )
 
     def coordinator(self, group: str) -> tuple[int, Address]:
-        from tinybroker_protocol.messages.find_coordinator_request import FindCoordinatorRequest
+        """One attempt to find the id and address of the node that coordinates a group."""
+        from tinybroker_protocol.messages import FindCoordinatorRequest
 
         found = self.call(FindCoordinatorRequest(key=group), max_version=3)
         check(found.error_code, f"find the coordinator of group {group!r}")
         return found.node_id, Address(found.host, found.port)
+
+    def _after_fork(self) -> None:
+        """On its parent's connections, each process would read answers that are the other's."""
+        self._lock = threading.RLock()  # a thread that the child lacks may hold the old one
+        while self._connections:
+            self._connections.popitem()[1].close()
 
     def _check_usable(self) -> None:
         if self._closed:
@@ -253,11 +300,14 @@ class Session:
         return [*self._bootstrap, *self.brokers.values()]
 
     def _preference(self, address: Address) -> tuple[float, bool]:
+        """Lowest for a node that has not failed lately, and then for one that is connected."""
         return self._failed.get(address, 0.0), address not in self._connections
 
-    def _connection(self, address: Address) -> Connection:
-        """Taken out of the pool, to which only a call that ends well returns it."""
+    def _connection(self, address: Address) -> BlockingConnection:
+        """Take a connection out of the pool, or open one. Only a successful call puts it back."""
         pooled = self._connections.pop(address, None)
-        connection = pooled or Connection(address, self._client_id, self._patience, self._login)
+        connection = pooled or BlockingConnection(
+            address, self.client_id, self.request_timeout, self.login
+        )
         self._reached = True
         return connection

@@ -1,16 +1,16 @@
 """Appending records exactly once."""
 
 import threading
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tinybroker import forks, real_time
 from tinybroker.client import topics
-from tinybroker.client.errors import BrokerError, check
-from tinybroker.client.session import Session
+from tinybroker.client.session import ClientSession
+from tinybroker.errors import BrokerError, check
 from tinybroker_protocol import records
 from tinybroker_protocol.errors import ErrorCode
-from tinybroker_protocol.messages.init_producer_id_request import InitProducerIdRequest
+from tinybroker_protocol.messages import InitProducerIdRequest
 from tinybroker_protocol.messages.produce_request import (
     PartitionProduceData,
     ProduceRequest,
@@ -19,12 +19,14 @@ from tinybroker_protocol.messages.produce_request import (
 
 TOO_LARGE = (ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.RECORD_LIST_TOO_LARGE)
 
-_ALL_REPLICAS = -1
+_ACKS_ALL = -1
 # The log has neither this batch nor the one before it: it lost records, or is a new topic.
 _SEQUENCE_LOST = (ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, ErrorCode.UNKNOWN_PRODUCER_ID)
 
 
-class Outgoing(NamedTuple):
+class ProducerRecord(NamedTuple):
+    """A record to append. Without a timestamp it gets the time of sending."""
+
     value: bytes | None
     key: bytes | None = None
     headers: Sequence[tuple[str, bytes | None]] = ()
@@ -34,18 +36,19 @@ class Outgoing(NamedTuple):
 class Writer:
     """An idempotent producer with one batch in flight, acknowledged by all in-sync replicas."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ClientSession) -> None:
         self._session = session
         self._lock = threading.Lock()
         self._producer: tuple[int, int] | None = None
         self._sequences: dict[tuple[str, int], int] = {}
+        forks.in_each_child(self, Writer._after_fork)
 
-    def append(self, topic: str, partition: int, outgoing: Sequence[Outgoing]) -> int:
+    def append(self, topic: str, partition: int, producer_records: Sequence[ProducerRecord]) -> int:
         """Append one batch, creating the topic if the broker does so. Returns its first offset."""
-        now_ms = time.time_ns() // 1_000_000
+        now_ms = real_time.wall_ms()
         batch = [
             records.Record(key, value, now_ms if timestamp_ms is None else timestamp_ms, headers)
-            for value, key, headers, timestamp_ms in outgoing
+            for value, key, headers, timestamp_ms in producer_records
         ]
         with self._lock:
             try:
@@ -75,19 +78,25 @@ class Writer:
                 partition_data=[PartitionProduceData(index=partition, records=encoded)],
             )
             request = ProduceRequest(
-                acks=_ALL_REPLICAS, timeout_ms=session.patience_ms, topic_data=[data]
+                acks=_ACKS_ALL, timeout_ms=session.broker_timeout_ms, topic_data=[data]
             )
             (answer,) = session.call(request, leader).responses[0].partition_responses
             reasons = [each.batch_index_error_message for each in answer.record_errors]
             check(answer.error_code, what, reasons[0] if reasons else answer.error_message)
             return answer.base_offset
 
-        # A failed batch may yet be in the log, where the next one would pass for its retry.
+        # A failed batch may yet be in the log, and the next would be taken for its duplicate.
+        # So the producer id is kept only on success.
         self._producer = None
         offset = session.retry(what, attempt)
         self._producer = producer
         self._sequences[topic, partition] = (sequence + len(batch)) % 2**31
         return offset
+
+    def _after_fork(self) -> None:
+        """Under its parent's producer id, the batches of either would pass for duplicates."""
+        self._lock = threading.Lock()
+        self._producer = None
 
     def _new_producer(self) -> tuple[int, int]:
         request = InitProducerIdRequest(transactional_id=None, transaction_timeout_ms=-1)

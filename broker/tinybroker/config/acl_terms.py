@@ -23,7 +23,7 @@ class PatternType(IntEnum):
     PREFIXED = 4
 
 
-class Operation(IntEnum):
+class AclOperation(IntEnum):
     ANY = 1
     ALL = 2
     READ = 3

@@ -1,16 +1,52 @@
-"""A node's settings."""
+"""A node's settings as a whole: reading them, checking them, and what follows for a listener."""
 
 import logging
-import os
 from collections.abc import Mapping
 from typing import Any
 
-from tinybroker.config import broker_settings as rows
 from tinybroker.config.address import Address
-from tinybroker.config.listeners import Endpoint, is_local, is_wildcard
-from tinybroker.config.security_settings import SecuritySettings, TlsSettings, split_prefix
-from tinybroker.config.setting import ConfigError, Kind, Setting, as_text
-from tinybroker.config.table import Table
+from tinybroker.config.broker_settings import (
+    MIB,
+    MINUTE,
+    RACK_AWARE_SELECTOR,
+    SECOND,
+    STANDARD_AUTHORIZER,
+    ControllerSettings,
+    GroupSettings,
+    HttpSettings,
+    LogSettings,
+    NetworkSettings,
+    NodeSettings,
+    QuorumSettings,
+    QuotaSettings,
+    ReplicationSettings,
+    SecuritySettings,
+    StorageSettings,
+    TopicSettings,
+    TransactionSettings,
+)
+from tinybroker.config.listeners import (
+    Endpoint,
+    is_local,
+    is_wildcard,
+)
+from tinybroker.config.security_settings import (
+    MECHANISMS,
+    MISSING_MECHANISMS,
+    TlsSettings,
+    split_prefix,
+)
+from tinybroker.config.setting import (
+    INT_MAX,
+    ConfigError,
+    Setting,
+    as_text,
+    split,
+)
+from tinybroker.config.share_settings import ShareSettings
+from tinybroker.config.table import ConfigTable
+
+__all__ = ["MIB", "MINUTE", "RACK_AWARE_SELECTOR", "STANDARD_AUTHORIZER", "BrokerConfig"]
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +55,7 @@ _ORDERED = (
     ("broker.heartbeat.interval.ms", "broker.session.timeout.ms"),
     ("group.min.session.timeout.ms", "group.max.session.timeout.ms"),
     ("group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"),
+    ("group.share.heartbeat.interval.ms", "group.share.session.timeout.ms"),
     ("replica.fetch.wait.max.ms", "replica.socket.timeout.ms"),
 )
 
@@ -33,26 +70,42 @@ _PARTITIONS_PER_STRETCH = 2500
 
 
 class BrokerConfig(
-    rows.NodeSettings,
-    rows.NetworkSettings,
+    NodeSettings,
+    NetworkSettings,
+    HttpSettings,
     TlsSettings,
     SecuritySettings,
-    rows.TopicSettings,
-    rows.LogSettings,
-    rows.StorageSettings,
-    rows.ReplicationSettings,
-    rows.ControllerSettings,
-    rows.QuorumSettings,
-    rows.GroupSettings,
-    rows.TransactionSettings,
-    Table,
+    TopicSettings,
+    LogSettings,
+    StorageSettings,
+    ReplicationSettings,
+    QuotaSettings,
+    ControllerSettings,
+    QuorumSettings,
+    GroupSettings,
+    ShareSettings,
+    TransactionSettings,
+    ConfigTable,
 ):
+    """All of a node's settings: the sections of rows, checked against each other, and frozen."""
+
     @classmethod
     def parse(cls, settings: Mapping[str, object]) -> "BrokerConfig":
         """Check text or Python values under Kafka's names. Raises `ConfigError`."""
-        config = cls._build(settings)
+        config = cls._build({n: v for n, v in settings.items() if not cls._is_excused(n, v)})
         config.check_dynamic()
         return config
+
+    @classmethod
+    def _is_excused(cls, name: str, value: object) -> bool:
+        """An earlier release started with any value for the settings of quotas, so we must too."""
+        if name in cls.SETTINGS and cls.SETTINGS[name].attribute in vars(QuotaSettings):
+            try:
+                cls.SETTINGS[name].parse(name, as_text(name, value))
+            except ConfigError as error:
+                logger.warning("%s. Its default applies", error)
+                return True
+        return False
 
     def with_overrides(self, overrides: Mapping[str, object]) -> "BrokerConfig":
         return self._build({**self.given, **overrides}) if overrides else self
@@ -62,9 +115,16 @@ class BrokerConfig(
         factor = max(1, -(-count // _PARTITIONS_PER_STRETCH))
         rows = [self.SETTINGS[name] for name in _STRETCHED if not self.is_set(name)]
         changes = {row.attribute: factor * row.default for row in rows}
+        if session_ms := changes.get("broker_session_timeout_ms"):
+            changes["broker_session_timeout_ms"] = max(session_ms, self._least_session_ms())
         if changes.items() <= vars(self).items():
             return self
         return self._of(vars(self) | changes, self.given)
+
+    def _least_session_ms(self) -> int:
+        """Our default session would not outlast one late heartbeat. This is Kafka's proportion."""
+        interval_ms = self.broker_heartbeat_interval_ms
+        return min(interval_ms * 9 // 2, INT_MAX) if interval_ms > SECOND // 2 else 0
 
     def check_dynamic(self) -> None:
         """Kept out of `with_overrides`: what one node has accepted must load on all others."""
@@ -72,7 +132,7 @@ class BrokerConfig(
 
     @classmethod
     def _build(cls, settings: Mapping[str, object]) -> "BrokerConfig":
-        given = {str(name): cls._spell(name, value) for name, value in settings.items()}
+        given = {str(name): as_text(name, value) for name, value in settings.items()}
         parsed = {}
         for name, text in given.items():
             if name in cls.SETTINGS:
@@ -90,9 +150,12 @@ class BrokerConfig(
         if parsed.get("broker.id", -1) not in (-1, values.get("node_id")):
             raise ConfigError("node.id and broker.id are one setting, but have different values")
         config = cls._of(values, given)
+        if config._least_session_ms():
+            config = config.for_partitions(0)
         for lesser, greater in _ORDERED:
             config.require_order(lesser, greater)
         config._check_listeners()
+        config._check_http_port()
         config._check_bootstrap_servers()
         return config
 
@@ -101,12 +164,6 @@ class BrokerConfig(
         """The row of a setting, which may have a listener's prefix."""
         prefixed = split_prefix(name)
         return cls.SETTINGS.get(prefixed[2] if prefixed else name)
-
-    @classmethod
-    def _spell(cls, name: str, value: object) -> str:
-        is_list = name in cls.SETTINGS and cls.SETTINGS[name].kind is Kind.LIST
-        # A comma in a path must not make two paths of it.
-        return as_text(name, [value] if is_list and isinstance(value, os.PathLike) else value)
 
     def log_ignored(self) -> None:
         """Name, in one line, the settings that tune Kafka and have no effect here."""
@@ -130,6 +187,20 @@ class BrokerConfig(
             self._prefixed(listener, "") | self._prefixed(listener, mechanism)
         )
 
+    def sasl_mechanisms(self, listener: str) -> tuple[str, ...]:
+        """Those that a listener offers. With SASL, there is at least one."""
+        if "SASL" not in (self.security_protocol(listener) or ""):
+            return ()
+        own = self._prefixed(listener, "").get("sasl.enabled.mechanisms")
+        listed = self.sasl_enabled_mechanisms if own is None else split(own)
+        if offered := tuple(name for name in listed if name in MECHANISMS):
+            return offered
+        prefix = "" if own is None else f"listener.name.{listener.lower()}."
+        raise ConfigError(
+            f"{prefix}sasl.enabled.mechanisms leaves {listener} only {', '.join(listed)}, "
+            f"but the mechanisms here are {', '.join(MECHANISMS)}"
+        )
+
     def client_auth(self, listener: str) -> str:
         """As in Kafka, a SASL_SSL listener asks for certificates only under its own prefix."""
         protocol = self.security_protocol(listener)
@@ -147,9 +218,12 @@ class BrokerConfig(
                     "%s is set, but none of this node's listeners uses %s", names[0], family
                 )
         for name, address in self.listeners:
+            protocol = self.security_protocol(name) or ""
+            listed = self.of_listener(name).sasl_enabled_mechanisms if "SASL" in protocol else ()
+            if missing := [each for each in listed if each in MISSING_MECHANISMS]:
+                logger.warning("The listener %s cannot offer %s", name, " or ".join(missing))
             if not is_wildcard(address.host) and is_local(address.host):
                 continue
-            protocol = self.security_protocol(name) or ""
             if "SASL" not in protocol and self.client_auth(name) != "required":
                 logger.warning(
                     "The listener %s://%s asks for no authentication: whoever reaches it gets in",
@@ -193,6 +267,7 @@ class BrokerConfig(
         names = [listener.name for listener in self.listeners]
         for index, (name, address) in enumerate(self.listeners):
             self._check_protocol(name)
+            self.sasl_mechanisms(name)
             for other in self.listeners[:index]:
                 same_family = (":" in address.host) == (":" in other.address.host)
                 if address.port == other.address.port != 0 and same_family:
@@ -218,6 +293,12 @@ class BrokerConfig(
                 raise ConfigError(f"{setting} is for {parts[0]}, but there is no such listener")
         if "broker" in self.process_roles and not self.client_listeners:
             raise ConfigError("listeners has none for clients: controller.listener.names has all")
+
+    def _check_http_port(self) -> None:
+        if self.http_port and not self.http_enable:
+            raise ConfigError("http.port is set, but http.enable is false")
+        if self.http_port and not self.client_listeners:
+            raise ConfigError("http.port is set, but this node has no listener for clients")
 
     def _check_bootstrap_servers(self) -> None:
         own = [address for _, address in (*self.listeners, *self.advertised_listeners)]

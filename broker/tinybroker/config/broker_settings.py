@@ -1,7 +1,7 @@
-"""The table of the broker's settings. An attribute is Kafka's name with `_` for `.`.
+"""The rows of a node's settings. An attribute is Kafka's name with `_` for `.`.
 
-Only a setting that acts may have a row; `kafka_only` lists the rest. Each class is a section of
-the manual, under its docstring.
+Only a setting that acts may have a row; `kafka_only` lists the rest. Each class of rows is a
+section of the manual, under its docstring.
 """
 
 from collections.abc import Mapping
@@ -16,10 +16,15 @@ from tinybroker.config.listeners import (
     read_protocol_map,
     read_voters,
 )
+from tinybroker.config.security_settings import (
+    MECHANISMS,
+    MISSING_MECHANISMS,
+    jaas,
+)
 from tinybroker.config.setting import (
     INT_MAX,
     LONG_MAX,
-    Kind,
+    ConfigType,
     Setting,
     boolean,
     choice,
@@ -27,9 +32,17 @@ from tinybroker.config.setting import (
     long,
     ratio,
     short,
+    split,
     string,
     strings,
     whole_number,
+)
+
+STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+RACK_AWARE_SELECTOR = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
+_OLDER_AUTHORIZERS = (  # which decide alike
+    "kafka.security.authorizer.AclAuthorizer",
+    "kafka.security.auth.SimpleAclAuthorizer",
 )
 
 SECOND = 1000
@@ -40,7 +53,33 @@ MIB = 1024 * 1024
 
 _ENDPOINTS = "a list of NAME://HOST:PORT"
 
-_STRETCHED = "The default is for each 2,500 partitions of the cluster, rounded up."
+_STRETCHED_NOTE = "The default is for each 2,500 partitions of the cluster, rounded up."
+_THROTTLE_NOTE = "Bytes a second, for [the replicas that topics list](quotas.md#copying-replicas)."
+
+
+def _authorizer(text: str) -> str:
+    if text not in ("", STANDARD_AUTHORIZER, *_OLDER_AUTHORIZERS):
+        raise ValueError(f"the only authorizer is {STANDARD_AUTHORIZER}")
+    return text and STANDARD_AUTHORIZER
+
+
+def _assignors() -> Setting[tuple[str, ...]]:
+    by_class = {
+        f"org.apache.kafka.coordinator.group.assignor.{name.title()}Assignor": name
+        for name in ("uniform", "range")
+    }
+    row = strings(
+        *by_class.values(), among=by_class.values(), empty=False, note="Or their classes."
+    )
+    row.read = lambda text: tuple(dict.fromkeys(by_class.get(each, each) for each in split(text)))
+    return row
+
+
+def _principals(text: str) -> tuple[str, ...]:
+    principals = tuple(filter(None, (each.strip() for each in text.split(";"))))
+    if not all(":" in each for each in principals):
+        raise ValueError
+    return principals
 
 
 class NodeSettings:
@@ -59,19 +98,25 @@ class NetworkSettings:
     """Listeners and connections"""
 
     listeners = Setting[tuple[Endpoint, ...]](
-        Kind.LIST, read_endpoints("PLAINTEXT://localhost:9092"), read_endpoints, _ENDPOINTS, bool
+        ConfigType.LIST,
+        read_endpoints("PLAINTEXT://localhost:9092"),
+        read_endpoints,
+        _ENDPOINTS,
+        bool,
     )
-    advertised_listeners = Setting[tuple[Endpoint, ...]](Kind.LIST, (), read_endpoints, _ENDPOINTS)
+    advertised_listeners = Setting[tuple[Endpoint, ...]](
+        ConfigType.LIST, (), read_endpoints, _ENDPOINTS
+    )
     listener_security_protocol_map = Setting[Mapping[str, str]](
-        Kind.STRING,
+        ConfigType.STRING,
         {protocol: protocol for protocol in SECURITY_PROTOCOLS},
         read_protocol_map,
         "a list of NAME:PROTOCOL",
     )
     inter_broker_listener_name = Setting[str](
-        Kind.STRING, "", str.upper, "text", note="By default PLAINTEXT, or else the first."
+        ConfigType.STRING, "", str.upper, "text", note="By default PLAINTEXT, or else the first."
     )
-    controller_listener_names = Setting[tuple[str, ...]](Kind.LIST, (), read_names, "a list")
+    controller_listener_names = Setting[tuple[str, ...]](ConfigType.LIST, (), read_names, "a list")
     socket_request_max_bytes = integer(100 * MIB, 1)
     connections_max_idle_ms = long(10 * MINUTE, -1)
     max_connections = integer(
@@ -81,10 +126,81 @@ class NetworkSettings:
     max_buffered_bytes = long(
         128 * MIB, MIB, dynamic=True, note="Not in Kafka. What all connections may hold in memory."
     )
+    max_coordinator_bytes = long(
+        256 * MIB,
+        MIB,
+        dynamic=True,
+        note="Not in Kafka. What a node's groups and offsets may hold in memory,"
+        " and its transactions and its schemas each as much again.",
+    )
+    max_producer_ids = integer(
+        1_000_000,
+        1,
+        dynamic=True,
+        note="Not in Kafka. How many producers a node remembers, counted once for each partition.",
+    )
     request_timeout_ms = integer(30 * SECOND, 1)
     fetch_max_bytes = integer(55 * MIB, 1024)
     max_incremental_fetch_session_cache_slots = integer(1000)
     max_request_partition_size_limit = integer(2000, 1)
+
+
+class HttpSettings:
+    """HTTP, for the schema registry and the console"""
+
+    http_enable = boolean(True, note="Not in Kafka. Answer HTTP on the listeners for clients.")
+    http_port = integer(
+        0,
+        0,
+        65535,
+        note="Not in Kafka. A further port for HTTP alone, such as 8081, with the host and the"
+        " security of the first listener for clients. With 0 there is none.",
+    )
+    http_allowed_hosts = strings(
+        note="Not in Kafka. Further names that a request's `Host` may have. `*` matches anything."
+    )
+    console_read_only = boolean(
+        False, note="Not in Kafka. The web console shows everything, and changes nothing."
+    )
+
+
+class SecuritySettings:
+    """Authentication and ACLs"""
+
+    security_inter_broker_protocol = Setting[str](
+        ConfigType.STRING, "", str.upper, "text", note="The same as `inter.broker.listener.name`."
+    )
+    ssl_client_auth = choice("none", "requested", "required", read=str.lower)
+    ssl_principal_mapping_rules = Setting[str](ConfigType.STRING, "DEFAULT", str, "a list of rules")
+    sasl_enabled_mechanisms = strings(
+        *MECHANISMS,
+        among=(*MECHANISMS, *MISSING_MECHANISMS),
+        empty=False,
+        note="The last two are never offered, so a SASL listener needs another. "
+        "Kafka's default is GSSAPI.",
+    )
+    sasl_jaas_config = jaas("The users, and the node's own login.")
+    sasl_mechanism_inter_broker_protocol = choice(
+        "", *MECHANISMS, *MISSING_MECHANISMS, note="By default the listener's first mechanism."
+    )
+    sasl_mechanism_controller_protocol = choice(
+        "", *MECHANISMS, *MISSING_MECHANISMS, note="By default the listener's first mechanism."
+    )
+    sasl_server_max_receive_size = integer(
+        16 * 1024, 1024, note="The largest request before authentication. Kafka's is 512 KiB."
+    )
+    connection_failed_authentication_delay_ms = integer(100)
+    authorizer_class_name = Setting[str](
+        ConfigType.STRING,
+        "",
+        _authorizer,
+        f"`{STANDARD_AUTHORIZER}`",
+        note="Switches ACLs on. Kafka's older `AclAuthorizer` means the same.",
+    )
+    super_users = Setting[tuple[str, ...]](
+        ConfigType.STRING, (), _principals, "principals such as User:admin, with `;` between them"
+    )
+    allow_everyone_if_no_acl_found = boolean(False)
 
 
 class TopicSettings:
@@ -117,7 +233,12 @@ class LogSettings:
         "producer", "uncompressed", "gzip", "snappy", "lz4", "zstd", dynamic=True
     )
     compression_gzip_level = Setting[int](
-        Kind.INT, -1, whole_number, "1 to 9, or -1", lambda n: n == -1 or 1 <= n <= 9, dynamic=True
+        ConfigType.INT,
+        -1,
+        whole_number,
+        "1 to 9, or -1",
+        lambda n: n == -1 or 1 <= n <= 9,
+        dynamic=True,
     )
     compression_lz4_level = integer(9, 1, 17, dynamic=True)
     compression_zstd_level = integer(3, -131072, 22, dynamic=True)
@@ -169,13 +290,34 @@ class ReplicationSettings:
     replica_fetch_backoff_ms = integer(SECOND)
     replica_socket_timeout_ms = integer(30 * SECOND, 1)
     replica_high_watermark_checkpoint_interval_ms = long(5 * SECOND, 1)
+    replica_selector_class = Setting[str | None](
+        ConfigType.STRING,
+        None,
+        lambda text: text or None,
+        f"`{RACK_AWARE_SELECTOR}`",
+        lambda name: name in (None, RACK_AWARE_SELECTOR),
+        note="Sends a consumer to [a replica in its rack](cluster.md#reading-from-followers).",
+    )
+
+
+class QuotaSettings:
+    """Quotas"""
+
+    quota_window_num = integer(11, 1)
+    quota_window_size_seconds = integer(1, 1)
+    leader_replication_throttled_rate = long(LONG_MAX, dynamic=True, note=_THROTTLE_NOTE)
+    follower_replication_throttled_rate = long(LONG_MAX, dynamic=True, note=_THROTTLE_NOTE)
+    replication_quota_window_num = integer(11, 1)
+    replication_quota_window_size_seconds = integer(1, 1)
 
 
 class ControllerSettings:
     """The controller"""
 
-    broker_session_timeout_ms = integer(SECOND, 1, note=f"{_STRETCHED} Kafka's is 9000.")
-    broker_heartbeat_interval_ms = integer(200, 1, note="Kafka's default is 2000.")
+    broker_session_timeout_ms = integer(SECOND, 1, note=f"{_STRETCHED_NOTE} Kafka's is 9000.")
+    broker_heartbeat_interval_ms = integer(
+        200, 1, note="Kafka's default is 2000. Above 500, the default session lasts 4.5 of these."
+    )
     unclean_leader_election_enable = boolean(False, dynamic=True)
     auto_leader_rebalance_enable = boolean(True, dynamic=True)
     leader_imbalance_check_interval_seconds = long(5, 1, dynamic=True, note="Kafka's is 300.")
@@ -194,17 +336,17 @@ class QuorumSettings:
     """The metadata quorum"""
 
     controller_quorum_voters = Setting[Mapping[int, Address]](
-        Kind.LIST, {}, read_voters, "a list of ID@HOST:PORT"
+        ConfigType.LIST, {}, read_voters, "a list of ID@HOST:PORT"
     )
     controller_quorum_bootstrap_servers = Setting[tuple[Address, ...]](
-        Kind.LIST,
+        ConfigType.LIST,
         (),
         read_addresses,
         "a list of HOST:PORT",
         note="It may name only this node, as in Kafka's sample file. To join others, use `--join`.",
     )
     controller_quorum_target_voters = Setting[int](
-        Kind.INT,
+        ConfigType.INT,
         3,
         whole_number,
         "1, 3, 5 or 7",
@@ -214,9 +356,13 @@ class QuorumSettings:
     controller_quorum_replace_voter_ms = long(
         10 * SECOND, 1, note="Not in Kafka. A voter that is silent this long yields to an observer."
     )
-    controller_quorum_election_timeout_ms = integer(500, 1, note=f"{_STRETCHED} Kafka's is 1000.")
-    controller_quorum_fetch_timeout_ms = integer(SECOND, 1, note=f"{_STRETCHED} Kafka's is 2000.")
-    controller_quorum_request_timeout_ms = integer(2 * SECOND, 1, note=_STRETCHED)
+    controller_quorum_election_timeout_ms = integer(
+        500, 1, note=f"{_STRETCHED_NOTE} Kafka's is 1000."
+    )
+    controller_quorum_fetch_timeout_ms = integer(
+        SECOND, 1, note=f"{_STRETCHED_NOTE} Kafka's is 2000."
+    )
+    controller_quorum_request_timeout_ms = integer(2 * SECOND, 1, note=_STRETCHED_NOTE)
     controller_quorum_retry_backoff_ms = integer(20, 1)
     metadata_log_max_record_bytes_between_snapshots = long(MIB, 1, note="Kafka's is 20 MiB.")
 
@@ -238,7 +384,7 @@ class GroupSettings:
     group_consumer_migration_policy = choice(
         "bidirectional", "upgrade", "downgrade", "disabled", read=str.lower
     )
-    group_consumer_assignors = strings("uniform", "range", among=("uniform", "range"), empty=False)
+    group_consumer_assignors = _assignors()
     offset_metadata_max_bytes = integer(4096)
     offsets_commit_timeout_ms = integer(5 * SECOND, 1)
     offsets_retention_minutes = integer(7 * 24 * 60, 1)

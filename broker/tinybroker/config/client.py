@@ -6,10 +6,10 @@ from tinybroker.config.jaas import login_of
 from tinybroker.config.listeners import SECURITY_PROTOCOLS
 from tinybroker.config.security_settings import MECHANISMS, TlsSettings, jaas, secret
 from tinybroker.config.setting import ConfigError, as_text, choice, quote, string
-from tinybroker.config.table import Table, suggestion
+from tinybroker.config.table import ConfigTable, suggestion
 
 
-class ClientConfig(TlsSettings, Table):
+class ClientConfig(TlsSettings, ConfigTable):
     security_protocol = choice(*SECURITY_PROTOCOLS, read=str.upper)
     sasl_mechanism = choice(*MECHANISMS, read=str.upper)
     sasl_jaas_config = jaas()

@@ -12,17 +12,18 @@ _MODULES = {
     "PLAIN": "org.apache.kafka.common.security.plain.PlainLoginModule",
     "SCRAM": "org.apache.kafka.common.security.scram.ScramLoginModule",
 }
+_OF_MISSING_MECHANISMS = (".Krb5LoginModule", ".OAuthBearerLoginModule")  # they name no user
 
 
-class Module(NamedTuple):
+class LoginModule(NamedTuple):
     family: str  # PLAIN or SCRAM
     options: Mapping[str, str]
 
     def __repr__(self) -> str:
-        return f"Module({self.family})"  # the options are passwords
+        return f"LoginModule({self.family})"  # the options are passwords
 
 
-Jaas = tuple[Module, ...]
+Jaas = tuple[LoginModule, ...]
 
 
 def read_jaas(text: str) -> Jaas:
@@ -31,7 +32,8 @@ def read_jaas(text: str) -> Jaas:
     words: list[str] = []
     for token in filter(None, _TOKEN.findall(text)):
         if token == ";":
-            modules.append(_module(words))
+            if not (words and words[0].endswith(_OF_MISSING_MECHANISMS)):
+                modules.append(_module(words))
             words = []
         else:
             words.append(token)
@@ -53,10 +55,9 @@ def login_of(jaas: Jaas, mechanism: str) -> tuple[str, str] | None:
     return None
 
 
-def users_of(jaas: Jaas, mechanism: str) -> dict[str, str]:
-    """Passwords by name: each `user_NAME`, and the login itself."""
-    login = login_of(jaas, mechanism)
-    return dict([login] if login else []) | {
+def users_of(jaas: Jaas) -> dict[str, str]:
+    """Passwords by name, of each `user_NAME`."""
+    return {
         name.removeprefix("user_"): password
         for module in jaas
         for name, password in module.options.items()
@@ -64,7 +65,7 @@ def users_of(jaas: Jaas, mechanism: str) -> dict[str, str]:
     }
 
 
-def _module(words: list[str]) -> Module:
+def _module(words: list[str]) -> LoginModule:
     if len(words) < 2 or words[1].lower() not in _FLAGS:
         raise ValueError('expected MODULE required NAME="VALUE" ...;')
     family = next((key for key, name in _MODULES.items() if words[0].endswith(name)), None)
@@ -76,7 +77,7 @@ def _module(words: list[str]) -> Module:
     options = dict(zip(map(_unquote, names), map(_unquote, values), strict=True))
     if ("username" in options) != ("password" in options):
         raise ValueError("username and password go together")
-    return Module(family, options)
+    return LoginModule(family, options)
 
 
 def _unquote(word: str) -> str:

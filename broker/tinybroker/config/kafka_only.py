@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 
-from tinybroker.config.security_settings import HOW_TO_CONVERT
 from tinybroker.config.setting import ConfigError, quote
 from tinybroker.config.table import suggestion
 
@@ -15,13 +14,13 @@ TUNING = """
     controller.quorum.fetch.snapshot.max.bytes controller.quota.window.num
     controller.quota.window.size.seconds controller.socket.timeout.ms
     delete.records.purgatory.purge.interval.requests fetch.purgatory.purge.interval.requests
-    follower.replication.throttled.rate group.consumer.assignment.interval.ms
+    group.consumer.assignment.interval.ms
     group.consumer.max.assignment.interval.ms group.consumer.min.assignment.interval.ms
     group.coordinator.append.linger.ms group.coordinator.background.threads
     group.coordinator.cached.buffer.max.bytes group.coordinator.threads
     initial.broker.registration.timeout.ms inter.broker.protocol.version
     kafka.metrics.polling.interval.secs
-    leader.imbalance.per.broker.percentage leader.replication.throttled.rate
+    leader.imbalance.per.broker.percentage
     log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size log.cleaner.io.max.bytes.per.second
     log.cleaner.threads log.dir.failure.timeout.ms log.flush.scheduler.interval.ms
     log.flush.start.offset.checkpoint.interval.ms log.message.format.version log.preallocate
@@ -31,21 +30,41 @@ TUNING = """
     num.io.threads num.network.threads num.recovery.threads.per.data.dir
     num.replica.alter.log.dirs.threads num.replica.fetchers offsets.load.buffer.size
     offsets.topic.compression.codec producer.purgatory.purge.interval.requests
-    queued.max.request.bytes queued.max.requests quota.window.num quota.window.size.seconds
+    queued.max.request.bytes queued.max.requests
     replica.alter.log.dirs.io.max.bytes.per.second replica.socket.receive.buffer.bytes
-    replication.quota.window.num replication.quota.window.size.seconds
     share.coordinator.state.topic.min.isr share.coordinator.state.topic.num.partitions
     share.coordinator.state.topic.replication.factor socket.connection.setup.timeout.max.ms
     socket.connection.setup.timeout.ms socket.listen.backlog.size socket.receive.buffer.bytes
     socket.send.buffer.bytes ssl.keymanager.algorithm ssl.protocol
     ssl.secure.random.implementation ssl.trustmanager.algorithm early.start.listeners
     transaction.state.log.load.buffer.size
+    group.share.assignment.interval.ms group.share.max.assignment.interval.ms
+    group.share.min.assignment.interval.ms group.share.assignor.offload.enable
+    share.coordinator.append.linger.ms share.coordinator.cached.buffer.max.bytes
+    share.coordinator.cold.partition.snapshot.interval.ms share.coordinator.load.buffer.size
+    share.coordinator.snapshot.update.records.per.snapshot share.coordinator.threads
+    share.coordinator.state.topic.compression.codec share.coordinator.state.topic.prune.interval.ms
+    share.coordinator.state.topic.segment.bytes share.coordinator.write.timeout.ms
+    share.fetch.purgatory.purge.interval.requests group.share.initialize.retry.interval.ms
 """.split()  # noqa: SIM905
 """Accepted with any value, and logged once: they size or pace machinery that is Kafka's own."""
 
 FIXED = {
     "connections.max.reauth.ms": "0",
+    "controller.quorum.auto.join.enable": "false",
+    "max.connection.creation.rate": "2147483647",
     "group.coordinator.rebalance.protocols": "classic,consumer",
+    "group.share.enable": "true",
+    "group.share.dlq.manager.class.name": (
+        "org.apache.kafka.server.share.dlq.DefaultShareGroupDLQManager"
+    ),
+    "group.share.persister.class.name": (
+        "org.apache.kafka.server.share.persister.DefaultStatePersister"
+    ),
+    "metric.reporters": "org.apache.kafka.common.metrics.JmxReporter",
+    "principal.builder.class": (
+        "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder"
+    ),
     "remote.log.storage.system.enable": "false",
     "transaction.two.phase.commit.enable": "false",
     "unstable.api.versions.enable": "false",
@@ -53,31 +72,54 @@ FIXED = {
 }
 """Accepted only with the value that says what happens here anyway."""
 
-UNSUPPORTED = {
-    "Kerberos, OAuth and delegation tokens": (
-        r"(listener\.name\..*)?(sasl\.(kerberos|oauthbearer|login)|delegation\.token)\..*"
-        r"|listener\.name\..*\.(gssapi|oauthbearer)\..*"
+# As in Kafka, share groups are served whether listed or not. Clients learn that streams is not.
+_OTHER_PROTOCOLS = {"share", "streams"}
+
+IDLE = {
+    "Kerberos and OAuth": (
+        r"sasl\.(kerberos|oauthbearer|login\.(refresh|retry|connect|read))\..*"
+        r"|(gssapi|oauthbearer)\..*"
     ),
-    "Java's TLS providers": (
-        r"(listener\.name\..*)?(ssl\.(provider|cipher\.suites|allow\..*)|security\.providers)"
-    ),
+    "the lifetime of delegation tokens": r"delegation\.token\.(max|expiry)\..*",
+    "changing certificates without a restart": r"ssl\.allow\.(dn|san)\.changes",
     "tiered storage": r"(remote|log\.local|log\.remote|rsm|rlmm|follower\.fetch\.last\.tiered)\..*",
-    "share groups": r"(group\.share|share|errors\.deadletterqueue)\..*",
+    "dead letter queues": r"errors\.deadletterqueue\..*",
     "the streams group protocol": r"group\.streams\..*",
-    "Java plug-ins": r".*\.class(\.name)?|(kafka\.metrics|metric)\.reporters|config\.providers.*",
-    "ZooKeeper": r"zookeeper\..*|broker\.id\.generation\.enable|reserved\.broker\.max\.id",
-    "quotas": r"max\.connection\.creation\.rate|max\.connections\.per\.ip\.overrides",
     "client telemetry": r"telemetry\.max\.bytes",
-    "Kafka's own ways to change a cluster": (
-        r"controller\.quorum\.auto\.join\.enable|cordoned\.log\.dirs"
-    ),
     "Kafka's internals": (
-        r"(internal|controller\.performance)\..*|server\.max\.startup\.time\.ms"
+        r"(internal\.metadata|controller\.performance)\..*|server\.max\.startup\.time\.ms"
         r"|unclean\.leader\.election\.interval\.ms"
         r"|group\.consumer\.(assignor\.offload\.enable|regex\.refresh\.interval\.ms)"
     ),
 }
-"""Refused: the feature that they belong to, and a pattern of their names."""
+"""Accepted with any value, and logged once: they only tune a feature that is never on here."""
+
+UNSUPPORTED = {
+    "delegation tokens": r"delegation\.token\..*",
+    "Java's TLS providers": r"ssl\.(provider|cipher\.suites)|security\.providers",
+    "Java plug-ins": r".*\.class(\.name)?|(kafka\.metrics|metric)\.reporters|config\.providers.*",
+    "ZooKeeper": r"zookeeper\..*|broker\.id\.generation\.enable|reserved\.broker\.max\.id",
+    "connection quotas": r"max\.connections\.per\.ip\.overrides",
+    "Kafka's own ways to change a cluster": r"cordoned\.log\.dirs",
+}
+"""Refused unless empty: the feature that they belong to, and a pattern of their names."""
+
+_TOPIC_SYNONYMS = """
+    cleanup.policy=log.cleanup.policy delete.retention.ms=log.cleaner.delete.retention.ms
+    flush.messages=log.flush.interval.messages flush.ms=log.flush.interval.ms
+    index.interval.bytes=log.index.interval.bytes
+    max.compaction.lag.ms=log.cleaner.max.compaction.lag.ms max.message.bytes=message.max.bytes
+    message.timestamp.after.max.ms=log.message.timestamp.after.max.ms
+    message.timestamp.before.max.ms=log.message.timestamp.before.max.ms
+    message.timestamp.type=log.message.timestamp.type
+    min.cleanable.dirty.ratio=log.cleaner.min.cleanable.ratio
+    min.compaction.lag.ms=log.cleaner.min.compaction.lag.ms retention.bytes=log.retention.bytes
+    retention.ms=log.retention.ms segment.bytes=log.segment.bytes
+    segment.index.bytes=log.index.size.max.bytes segment.jitter.ms=log.roll.jitter.ms
+    segment.ms=log.roll.ms
+"""
+OF_A_TOPIC = dict(pair.split("=") for pair in _TOPIC_SYNONYMS.split())
+"""Refused: the name that a topic has for a setting, and the broker's name for it."""
 
 
 class UnknownSettingError(ConfigError):
@@ -86,30 +128,33 @@ class UnknownSettingError(ConfigError):
 
 def require_harmless(name: str, text: str, supported: Iterable[str]) -> None:
     """Raise `ConfigError` unless the setting can be ignored. Its value may be a secret."""
-    if name in TUNING:
-        return
-    if name in FIXED:
-        if {item.strip() for item in text.lower().split(",")} == set(
-            FIXED[name].lower().split(",")
-        ):
+    bare = re.sub(r"^listener\.name\.[\w-]+\.((plain|scram-sha-\d+)\.)?", "", name)
+    if bare in FIXED:
+        given = {item.strip() for item in text.lower().split(",")} - {"", *_OTHER_PROTOCOLS}
+        if not text.strip() or given == set(FIXED[bare].lower().split(",")):
             return
-        raise ConfigError(f"The Kafka setting {name} is supported only as {FIXED[name]!r}")
-    if name.endswith(("ssl.keystore.password", "ssl.truststore.password")):
-        raise ConfigError(
-            f"{quote(name)} is for JKS and PKCS12 stores, and only PEM is read. {HOW_TO_CONVERT}"
-        )
+        raise ConfigError(f"The Kafka setting {name} is supported only as {FIXED[bare]!r}")
+    if bare in TUNING or any(re.fullmatch(pattern, bare) for pattern in IDLE.values()):
+        return
     for feature, pattern in UNSUPPORTED.items():
-        if re.fullmatch(pattern, name):
+        if re.fullmatch(pattern, bare):
+            if not text.strip():
+                return
             raise ConfigError(
                 f"The Kafka setting {quote(name)} is not supported: it is for {feature}"
             )
     raise UnknownSettingError(f"Unknown setting {quote(name)}{_hint(name, supported)}")
 
 
-def _hint(name: str, supported: Iterable[str]) -> str:
-    from tinybroker.config.topic import TopicConfig
+def is_harmless(name: str, text: str) -> bool:
+    try:
+        require_harmless(name, text, ())
+    except ConfigError:
+        return False
+    return True
 
-    row = TopicConfig.SETTINGS.get(name)
-    if row is not None and row.inherits is not None:
-        return f". It is a setting of a topic; the broker's is {row.inherits}"
+
+def _hint(name: str, supported: Iterable[str]) -> str:
+    if name in OF_A_TOPIC:
+        return f". It is a setting of a topic; the broker's is {OF_A_TOPIC[name]}"
     return suggestion(name, (*supported, *TUNING, *FIXED))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tinybroker.config.address import Address
-from tinybroker.config.setting import quote, split
+from tinybroker.config.setting import quote
 
 SECURITY_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
@@ -30,13 +30,18 @@ def is_local(host: str) -> bool:
     return is_wildcard(host) or host in ("localhost", "::1") or host.startswith("127.")
 
 
+def _items(text: str) -> tuple[str, ...]:
+    """Kafka passes over an empty item of these lists, such as a last comma leaves."""
+    return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+
+
 def read_addresses(text: str) -> tuple[Address, ...]:
-    return tuple(map(Address.parse, split(text)))
+    return tuple(map(Address.parse, _items(text)))
 
 
 def read_endpoints(text: str) -> tuple[Endpoint, ...]:
     endpoints: dict[str, Endpoint] = {}
-    for item in split(text):
+    for item in _items(text):
         match = re.fullmatch(r"([\w-]+)://((?:\[[\w:.%-]+\]|[\w.%-]*):[^:]*)", item, re.ASCII)
         if match is None:
             raise ValueError(f"{quote(item)} is not NAME://HOST:PORT")
@@ -48,7 +53,7 @@ def read_endpoints(text: str) -> tuple[Endpoint, ...]:
 
 
 def read_names(text: str) -> tuple[str, ...]:
-    return split(text.upper())
+    return _items(text.upper())
 
 
 def read_protocol_map(text: str) -> Mapping[str, str]:
@@ -66,7 +71,7 @@ def read_protocol_map(text: str) -> Mapping[str, str]:
 
 def read_voters(text: str) -> Mapping[int, Address]:
     voters: dict[int, Address] = {}
-    for item in split(text):
+    for item in _items(text):
         match = re.fullmatch(r"([0-9]{1,9})@(.+)", item)
         if match is None:
             raise ValueError(f"{quote(item)} is not ID@HOST:PORT")

@@ -7,15 +7,14 @@ from typing import Any, ClassVar, Self
 
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.config.setting import ConfigError, Setting, quote
-from tinybroker.config.table import Table, suggestion
+from tinybroker.config.table import ConfigTable, suggestion
 
 logger = logging.getLogger(__name__)
 
 
-@functools.cache
+@functools.lru_cache(1024)
 def log_ignored_once(name: str) -> None:
-    """Only names from the tables come here, which bounds the cache."""
-    logger.info("Storing but ignoring a setting that only tunes Apache Kafka: %s", name)
+    logger.info("Storing but ignoring a setting that only tunes Apache Kafka: %s", quote(name))
 
 
 def inherit(broker_name: str) -> Setting[Any]:
@@ -24,7 +23,7 @@ def inherit(broker_name: str) -> Setting[Any]:
     return Setting(row.kind, row.default, row.read, row.takes, row.allows, inherits=broker_name)
 
 
-class Overrides(Table):
+class Overrides(ConfigTable):
     RESOURCE: ClassVar[str]
 
     @classmethod

@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tinybroker.config.setting import ConfigError
 
@@ -12,6 +12,7 @@ MAX_FILE_BYTES = 1024 * 1024
 _BLANK = " \t\f"
 _ENTRY = re.compile(r"((?:\\.|[^\\=: \t\f])*)[ \t\f]*[=:]?[ \t\f]*(.*)", re.DOTALL)
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
+_CONTINUATION = re.compile(r"(\\\\)|\\(?:(?:\r\n|\r|\n)[ \t\f]*|\Z)")
 _CONTROLS = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16's, with which it begins
@@ -60,6 +61,16 @@ def parse_properties(text: str) -> dict[str, str]:
     return entries
 
 
+def parse_value(text: str) -> str:
+    """What Java reads where `text` follows `NAME=`, but that a bare line break does not end it."""
+    if "\\" not in text:
+        return text
+    try:
+        return _unescape(_CONTINUATION.sub(lambda match: match[1] or "", text))
+    except ValueError:
+        raise ValueError("it has a malformed \\uXXXX escape; write \\\\ for a backslash") from None
+
+
 def _decode(data: bytes) -> str:
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
     if encoding is None and 0 in data[:2]:
@@ -95,3 +106,18 @@ def _unescape(text: str) -> str:
 
     # Java spells a character beyond 16 bits as two escapes, which the round trip joins.
     return _ESCAPE.sub(replace, text).encode("utf-16", "surrogatepass").decode("utf-16")
+
+
+def read_security(path: str) -> dict[str, str]:
+    return security_of(read_properties(path))
+
+
+def security_of(properties: Mapping[str, str]) -> dict[str, str]:
+    """The TLS and SASL settings of a client, but for those that only tune Java's."""
+    from tinybroker.config.kafka_only import is_harmless
+
+    return {
+        name: text
+        for name, text in properties.items()
+        if name.startswith(("security.", "ssl.", "sasl.")) and not is_harmless(name, text)
+    }

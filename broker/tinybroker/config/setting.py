@@ -18,7 +18,7 @@ class ConfigError(TinybrokerError):
     """A setting is unknown or unsupported, or cannot have the value that it was given."""
 
 
-class Kind(IntEnum):
+class ConfigType(IntEnum):
     """A setting's type, numbered as in DescribeConfigs."""
 
     UNKNOWN = 0
@@ -32,7 +32,11 @@ class Kind(IntEnum):
     PASSWORD = 9
 
 
-class Options(TypedDict, total=False):
+class PathText(str):
+    """The text of a value that was given as a path. Its commas and spaces are part of it."""
+
+
+class SettingOptions(TypedDict, total=False):
     dynamic: bool  # an operator can change it in a running cluster
     synonyms: Mapping[str, int]  # other names, strongest first, each with its unit in ours
     inherits: str  # the broker's setting that gives a topic's or a group's its default
@@ -45,12 +49,12 @@ class Setting(Generic[T]):
 
     def __init__(
         self,
-        kind: Kind,
+        kind: ConfigType,
         default: T,
         read: Callable[[str], T],
         takes: str,
         allows: Callable[[T], bool] | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[SettingOptions],
     ) -> None:
         """`read` raises `ValueError` for text of the wrong shape; `allows` judges its result."""
         self.kind = kind
@@ -78,27 +82,35 @@ class Setting(Generic[T]):
             if "\0" in text:
                 raise ValueError("it holds a NUL character")
             # A negative duration means "for ever" in every unit.
-            value = self.read(
-                text.strip() if unit == 1 else str(max(-1, whole_number(text) * unit))
-            )
+            value = self.read(trim(text) if unit == 1 else str(max(-1, whole_number(text) * unit)))
             if self.allows is None or self.allows(value):
                 return value
             reason = f"expected {self.takes}"
         except ValueError as error:
             reason = str(error) or f"expected {self.takes}"
-        shown = "" if self.kind is Kind.PASSWORD else f" {quote(text)}"
+        shown = "" if self.kind is ConfigType.PASSWORD else f" {quote(text)}"
         raise ConfigError(f"Invalid value{shown} for configuration {name}: {reason}")
 
     def show(self, value: T) -> str | None:
         """A value as DescribeConfigs spells it."""
         if isinstance(value, Mapping):
-            between = "@" if self.kind is Kind.LIST else ":"
+            between = "@" if self.kind is ConfigType.LIST else ":"
             return ",".join(f"{key}{between}{each}" for key, each in value.items())
         if isinstance(value, tuple):
-            return ",".join(map(str, value))
+            between = "," if self.kind is ConfigType.LIST else ";"  # a principal may hold commas
+            return encodable(between.join(map(str, value)))
         if isinstance(value, bool):
             return as_text(self.name, value)
-        return None if value is None else str(value)
+        return None if value is None else encodable(str(value))
+
+
+def trim(text: str) -> str:
+    return text if isinstance(text, PathText) else text.strip()
+
+
+def encodable(text: str) -> str:
+    """For an answer on the wire: the bytes of a path that are not UTF-8 are spelt out."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def quote(text: str) -> str:
@@ -117,7 +129,7 @@ def as_text(name: str, value: object) -> str:
     if isinstance(value, int | float):
         return str(value)
     if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
+        return PathText(os.fsdecode(value))
     if isinstance(value, list | tuple):
         items = [as_text(name, item) for item in value]
         for item in items:
@@ -135,6 +147,8 @@ def as_text(name: str, value: object) -> str:
 
 def split(text: str) -> tuple[str, ...]:
     """The items of a comma-separated list, each once."""
+    if isinstance(text, PathText):
+        return (str(text),)
     items = tuple(dict.fromkeys(item.strip() for item in text.split(","))) if text.strip() else ()
     if "" in items:
         raise ValueError("the list has an empty item")
@@ -147,61 +161,67 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
-def _ranged(kind: Kind, default: int, low: int, high: int, options: Options) -> Setting[int]:
+def _ranged(
+    kind: ConfigType, default: int, low: int, high: int, options: SettingOptions
+) -> Setting[int]:
     takes = f"a whole number from {low} to {high}"
     return Setting(
         kind, default, whole_number, takes, lambda value: low <= value <= high, **options
     )
 
 
-def short(default: int, low: int = 0, **options: Unpack[Options]) -> Setting[int]:
-    return _ranged(Kind.SHORT, default, low, 2**15 - 1, options)
+def short(default: int, low: int = 0, **options: Unpack[SettingOptions]) -> Setting[int]:
+    return _ranged(ConfigType.SHORT, default, low, 2**15 - 1, options)
 
 
 def integer(
-    default: int, low: int = 0, high: int = INT_MAX, **options: Unpack[Options]
+    default: int, low: int = 0, high: int = INT_MAX, **options: Unpack[SettingOptions]
 ) -> Setting[int]:
-    return _ranged(Kind.INT, default, low, high, options)
+    return _ranged(ConfigType.INT, default, low, high, options)
 
 
-def long(default: int, low: int = 0, **options: Unpack[Options]) -> Setting[int]:
-    return _ranged(Kind.LONG, default, low, LONG_MAX, options)
+def long(default: int, low: int = 0, **options: Unpack[SettingOptions]) -> Setting[int]:
+    return _ranged(ConfigType.LONG, default, low, LONG_MAX, options)
 
 
-def ratio(default: float, **options: Unpack[Options]) -> Setting[float]:
+def ratio(default: float, **options: Unpack[SettingOptions]) -> Setting[float]:
     def read(text: str) -> float:
         if not re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", text):
             raise ValueError
         return float(text)
 
     takes = "a number from 0 to 1"
-    return Setting(Kind.DOUBLE, default, read, takes, lambda value: 0 <= value <= 1, **options)
+    return Setting(
+        ConfigType.DOUBLE, default, read, takes, lambda value: 0 <= value <= 1, **options
+    )
 
 
-def boolean(default: bool, **options: Unpack[Options]) -> Setting[bool]:
+def boolean(default: bool, **options: Unpack[SettingOptions]) -> Setting[bool]:
     def read(text: str) -> bool:
         if text.lower() not in ("true", "false"):
             raise ValueError
         return text.lower() == "true"
 
-    return Setting(Kind.BOOLEAN, default, read, "true or false", **options)
+    return Setting(ConfigType.BOOLEAN, default, read, "true or false", **options)
 
 
-def string(**options: Unpack[Options]) -> Setting[str | None]:
+def string(**options: Unpack[SettingOptions]) -> Setting[str | None]:
     """Text, or None where it is empty or not set."""
-    return Setting(Kind.STRING, None, lambda text: text or None, "text", **options)
+    return Setting(ConfigType.STRING, None, lambda text: text or None, "text", **options)
 
 
 def choice(
-    default: str, *others: str, read: Callable[[str], str] = str, **options: Unpack[Options]
+    default: str, *others: str, read: Callable[[str], str] = str, **options: Unpack[SettingOptions]
 ) -> Setting[str]:
     allowed = (default, *others)
     takes = f"one of {', '.join(filter(None, allowed))}" + (", or empty" if "" in allowed else "")
-    return Setting(Kind.STRING, default, read, takes, lambda value: value in allowed, **options)
+    return Setting(
+        ConfigType.STRING, default, read, takes, lambda value: value in allowed, **options
+    )
 
 
 def strings(
-    *default: str, among: Iterable[str] = (), empty: bool = True, **options: Unpack[Options]
+    *default: str, among: Iterable[str] = (), empty: bool = True, **options: Unpack[SettingOptions]
 ) -> Setting[tuple[str, ...]]:
     allowed = tuple(among)
 
@@ -210,4 +230,4 @@ def strings(
 
     takes = "a list" if empty else "a non-empty list"
     takes += f" of {', '.join(allowed)}" if allowed else ""
-    return Setting(Kind.LIST, default, split, takes, allows, **options)
+    return Setting(ConfigType.LIST, default, split, takes, allows, **options)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from tinybroker.config.setting import ConfigError, Setting
 
 
-class Table:
+class ConfigTable:
     """Frozen values for the `Setting`s that a subclass declares."""
 
     SETTINGS: ClassVar[Mapping[str, Setting[Any]]]

@@ -4,15 +4,9 @@ import re
 
 from tinybroker.config.setting import quote
 
-OFFSETS_TOPIC = "__consumer_offsets"
-TRANSACTIONS_TOPIC = "__transaction_state"
 METADATA_TOPIC = "__cluster_metadata"
 
 MAX_NAME_LENGTH = 249
-
-
-def is_internal(name: str) -> bool:
-    return name in (OFFSETS_TOPIC, TRANSACTIONS_TOPIC)
 
 
 def name_problem(name: str) -> str | None:

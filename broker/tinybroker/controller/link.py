@@ -1,44 +1,115 @@
 """The way from any node to the active controller."""
 
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TypeVar
 
-from tinybroker.client.channel import Channel, Dialer, Unreachable
-from tinybroker.controller.active import ActiveController
-from tinybroker.controller.peers import Propagation
-from tinybroker.metadata.view import MetadataView
+from tinybroker.config.address import Address
+from tinybroker.controller.active import QuorumController
+from tinybroker.controller.raft.driver import Quorum
+from tinybroker.controller.raft.member_set import QuorumMember
+from tinybroker.metadata.cache import MetadataCache
+from tinybroker.ports import Ports
+from tinybroker.ports.clock import Clock
+from tinybroker.ports.signal import Signal
+from tinybroker.ports.slices import in_slices
+from tinybroker.ports.tasks import Tasks
+from tinybroker.rpc.backoff import ExponentialBackoff
+from tinybroker.rpc.channel import Dialer, Unreachable
+from tinybroker.rpc.pool import ConnectionPool
 from tinybroker_protocol.codec import Message, Request
 from tinybroker_protocol.errors import ErrorCode, KafkaError
-from tinybroker_protocol.messages.forward_request import ForwardRequest
-from tinybroker_protocol.messages.node_heartbeat_request import NodeHeartbeatRequest
-
-if TYPE_CHECKING:
-    from tinybroker.quorum.roster import Member
-    from tinybroker.quorum.runtime import Quorum
+from tinybroker_protocol.messages import ForwardRequest, NodeHeartbeatRequest, NodeStateRequest
 
 ResponseT = TypeVar("ResponseT", bound=Message)
 
 _LEAST_ADMIN_TIMEOUT_MS = 5000
 _FIRST_RETRY_MS = 5
 _LONGEST_RETRY_MS = 200
+_RETRY_MS = 20
 
 
-class _Route(NamedTuple):
-    leader: "Member"
-    requests: Channel
-    heartbeats: Channel  # apart, so that no heartbeat waits for a commit
+class Propagation:
+    """Waits until every live broker has applied an offset of the metadata log."""
+
+    def __init__(self, clock: Clock, tasks: Tasks, dialer: Dialer, metadata: MetadataCache) -> None:
+        self._clock = clock
+        self._tasks = tasks
+        self._metadata = metadata
+        self._progress = Signal(clock)
+        self._pool = ConnectionPool[int](dialer, lambda node: metadata.image.live_address(node))
+        self._applied: dict[int, int] = {}
+        self._asking: dict[int, None] = {}
+        self._wanted = 0
+        self._waiters = 0
+        metadata.subscribe(lambda delta: self._brokers_changed() if delta.brokers else None)
+
+    async def wait(self, offset: int, timeout_ms: int) -> None:
+        """A broker that is silent for too long, and yet not fenced, is left behind."""
+        metadata = self._metadata
+        if not await metadata.reached(offset, timeout_ms):
+            return
+        nodes = [b.id for b in metadata.image.live_brokers() if b.id != metadata.node_id]
+        self._wanted = max(self._wanted, offset)
+        self._waiters += 1
+        try:
+            for node in nodes:
+                if node not in self._asking and self._lags(node, offset):
+                    self._asking[node] = None
+                    self._tasks.spawn(self._follow(node))
+            await self._progress.until(
+                lambda: (
+                    not any(node in self._asking and self._lags(node, offset) for node in nodes)
+                ),
+                min(timeout_ms, self._patience_ms()),
+            )
+        finally:
+            self._waiters -= 1
+
+    def _patience_ms(self) -> int:
+        return 3 * self._metadata.broker_config().broker_session_timeout_ms
+
+    def _lags(self, node: int, offset: int) -> bool:
+        return self._metadata.image.is_live(node) and self._applied.get(node, 0) < offset
+
+    async def _follow(self, node: int) -> None:
+        while self._waiters and self._lags(node, self._wanted):
+            request = NodeStateRequest(offset=self._wanted, max_wait_ms=self._patience_ms())
+            try:
+                state = await self._pool.channel(node).call(request, 2 * request.max_wait_ms)
+            except Unreachable:
+                state = None
+            if state is None or state.error_code != ErrorCode.NONE:
+                await self._clock.sleep(_RETRY_MS)
+            else:
+                self._applied[node] = state.offset
+                self._progress.notify()
+        del self._asking[node]
+
+    def _brokers_changed(self) -> None:
+        for node in self._pool.prune():
+            self._applied.pop(node, None)
+        self._progress.notify()
 
 
 class ControllerLink:
+    """Takes this node's requests and heartbeats to the active controller, here or elsewhere."""
+
     def __init__(
-        self, dialer: Dialer, quorum: "Quorum", metadata: MetadataView, active: ActiveController
+        self,
+        ports: Ports,
+        tasks: Tasks,
+        dialer: Dialer,
+        quorum: Quorum,
+        metadata: MetadataCache,
+        active: QuorumController,
     ) -> None:
-        self._dialer = dialer
-        self._clock = dialer.ports.clock
+        self._clock = ports.clock
         self._quorum = quorum
         self._node_id = metadata.node_id
         self._active = active
-        self._propagation = Propagation(dialer, metadata)
-        self._route: _Route | None = None
+        self._propagation = Propagation(ports.clock, tasks, dialer, metadata)
+        self._requests = ConnectionPool(dialer, self._address_if_leader)
+        self._heartbeats = ConnectionPool(dialer, self._address_if_leader)  # never behind a commit
+        tasks.spawn(self._disconnect_the_deposed())
 
     async def call(
         self, request: Request[ResponseT], timeout_ms: int, version: int | None = None
@@ -73,7 +144,7 @@ class ControllerLink:
                 self._active.heartbeat(self._node_id, broker_epoch, None)
                 return True
             request = NodeHeartbeatRequest(broker_id=self._node_id, broker_epoch=broker_epoch)
-            response = await self._remote().heartbeats.call(request, timeout_ms)
+            response = await self._heartbeats.channel(self._remote()).call(request, timeout_ms)
         except (KafkaError, Unreachable):
             return False
         return response.error_code == ErrorCode.NONE
@@ -83,7 +154,7 @@ class ControllerLink:
     ) -> tuple[ResponseT, int]:
         version = request.MAX_VERSION if version is None else version
         deadline_ms = self._clock.monotonic_ms() + timeout_ms
-        left_ms, retry_ms = timeout_ms, _FIRST_RETRY_MS
+        left_ms, backoff = timeout_ms, ExponentialBackoff(_FIRST_RETRY_MS, _LONGEST_RETRY_MS)
         while left_ms > 0:
             try:
                 if self._active.is_active:
@@ -94,8 +165,7 @@ class ControllerLink:
             except KafkaError as error:
                 if error.code != ErrorCode.NOT_CONTROLLER:
                     raise
-            await self._quorum.changed.wait(min(retry_ms, left_ms))
-            retry_ms = min(2 * retry_ms, _LONGEST_RETRY_MS)
+            await self._quorum.changed.wait(min(backoff.next_ms(), left_ms))
             left_ms = deadline_ms - self._clock.monotonic_ms()
         raise KafkaError(
             ErrorCode.REQUEST_TIMED_OUT,
@@ -105,32 +175,27 @@ class ControllerLink:
     async def _forward(
         self, request: Request[ResponseT], version: int, timeout_ms: int
     ) -> tuple[ResponseT, int]:
-        channel = self._remote().requests
-        envelope = ForwardRequest(
-            api_key=request.API_KEY, api_version=version, request=request.encode(version)
-        )
+        encoded = await in_slices(request.encode_in_steps(version))
+        channel = self._requests.channel(self._remote())
+        envelope = ForwardRequest(api_key=request.API_KEY, api_version=version, request=encoded)
         answer = await channel.call(envelope, timeout_ms)
         if answer.error_code != ErrorCode.NONE:
             raise KafkaError(ErrorCode(answer.error_code), answer.error_message)
-        return request.response_type().decode(answer.response, version), answer.offset
+        steps = request.response_type().decode_in_steps(answer.response, version)
+        return await in_slices(steps), answer.offset
 
-    def _remote(self) -> _Route:
+    def _remote(self) -> QuorumMember:
         leader = self._quorum.leader
         if leader is None or leader.node_id == self._node_id:
             raise KafkaError(ErrorCode.NOT_CONTROLLER)
-        if self._route is None or self._route.leader != leader:
-            channel = self._dialer.channel
-            self._route = _Route(leader, channel(leader.address), channel(leader.address))
-            self._dialer.tasks.spawn(self._close_when_deposed(self._route))
-        return self._route
+        return leader
 
-    async def _close_when_deposed(self, route: _Route) -> None:
+    def _address_if_leader(self, member: QuorumMember) -> Address | None:
+        return member.address if member == self._quorum.leader else None
+
+    async def _disconnect_the_deposed(self) -> None:
         """A controller that hangs must not hold calls which its successor could answer."""
-        quorum = self._quorum
-        await quorum.changed.until(
-            lambda: quorum.leader != route.leader or self._route is not route
-        )
-        if self._route is route:
-            self._route = None
-        route.requests.close()
-        route.heartbeats.close()
+        while True:
+            await self._quorum.changed.wait()
+            self._requests.prune()
+            self._heartbeats.prune()

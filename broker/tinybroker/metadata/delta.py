@@ -1,12 +1,13 @@
 """What changed in an image."""
 
-from tinybroker.metadata.image import Image, PartitionKey, Topic
+from tinybroker.metadata.image import Acl, MetadataImage, PartitionKey, TopicImage
 
 
-class Delta:
-    """Handle `removed_topics` first: a name may be back under a new id.
+class MetadataDelta:
+    """What one batch or snapshot changed.
 
-    The dictionaries are ordered sets, and name only what still exists.
+    Handle `removed_topics` first: a name may be back under a new id. The dictionaries are ordered
+    sets, and but for `acls` name only what still exists.
     """
 
     __slots__ = (
@@ -20,18 +21,19 @@ class Delta:
 
     def __init__(self) -> None:
         self.partitions: dict[PartitionKey, None] = {}
-        self.removed_topics: list[Topic] = []
+        self.removed_topics: list[TopicImage] = []
         self.topic_configs: dict[bytes, None] = {}
         self.brokers = False
         self.broker_configs = False
-        self.acls = False
+        self.acls: dict[Acl, None] = {}  # added or removed
 
     @classmethod
-    def between(cls, old: Image, new: Image) -> "Delta":
+    def between(cls, old: MetadataImage, new: MetadataImage) -> "MetadataDelta":
         delta = cls()
         delta.brokers = (old.brokers, old.leaving) != (new.brokers, new.leaving)
         delta.broker_configs = old.broker_configs != new.broker_configs
-        delta.acls = old.acls != new.acls
+        delta.acls = {acl: None for acl in old.acls if acl not in new.acls}
+        delta.acls |= {acl: None for acl in new.acls if acl not in old.acls}
         delta.removed_topics = [t for t in old.topics.values() if t.id not in new.topics_by_id]
         for topic in new.topics.values():
             before = old.topics_by_id.get(topic.id)

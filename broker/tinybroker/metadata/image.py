@@ -5,16 +5,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tinybroker.config.address import Address
-from tinybroker.metadata.access import Acl, Credential
+from tinybroker.metadata.quotas import QuotaEntity
 
 NO_LEADER = -1
 CLUSTER_DEFAULT = ""
+# What this release can read: each new stored format raises it. 1 added `__schema_registry`,
+# and 2 client quotas and share groups.
+FORMAT_LEVEL = 2
 
 PartitionKey = tuple[bytes, int]
 NodeIds = tuple[int, ...]
 
 
-class Broker(NamedTuple):
+class BrokerRegistration(NamedTuple):
+    """One run of a broker's process, as the controller recorded it. A restart raises `epoch`."""
+
     id: int
     epoch: int
     address: Address  # for other nodes
@@ -27,6 +32,7 @@ class Broker(NamedTuple):
     directory_ids: tuple[bytes, ...] = ()
     boot_id: str = ""
     min_isr: int = 0  # its static min.insync.replicas; 0 if that is not set
+    format_level: int = 0  # at least: an older node drops it from what it records
 
     @property
     def live(self) -> bool:
@@ -34,7 +40,10 @@ class Broker(NamedTuple):
 
 
 class PartitionState(NamedTuple):
-    """The ISR holds live replicas only, and is empty exactly while there is no leader."""
+    """A partition's replicas, leader and ISR; Kafka's `PartitionRegistration`.
+
+    The ISR holds live replicas only, and is empty exactly while there is no leader.
+    """
 
     replicas: NodeIds
     isr: NodeIds
@@ -51,6 +60,8 @@ class PartitionState(NamedTuple):
     intact: NodeIds = ()  # those of `last_known_elr` whose page cache outlived the process
     wanted_replicas: int = 0  # it gains replicas up to this number as nodes join
     pinned: bool = False  # a user chose the replicas
+    # No election after this leader epoch may have lost committed records. -1: it is not known.
+    clean_since_epoch: int = -1
 
     @property
     def target(self) -> NodeIds:
@@ -71,7 +82,33 @@ class PartitionState(NamedTuple):
         return bool(self.adding or self.removing)
 
 
-class Topic:
+class Acl(NamedTuple):
+    """Types, operations and permissions are numbered as on the wire."""
+
+    resource_type: int
+    resource_name: str
+    pattern_type: int
+    principal: str
+    host: str
+    operation: int
+    permission_type: int
+
+
+class Credential(NamedTuple):
+    """What SCRAM keeps of a password."""
+
+    salt: bytes
+    iterations: int
+    stored_key: bytes
+    server_key: bytes
+
+    def __repr__(self) -> str:
+        return f"Credential(iterations={self.iterations})"
+
+
+class TopicImage:
+    """A topic, with its partitions' states by index, and the settings that were set on it."""
+
     __slots__ = ("config", "grows_to", "id", "name", "partitions")
 
     def __init__(self, name: str, id: bytes, grows_to: int = 0) -> None:
@@ -81,27 +118,31 @@ class Topic:
         self.partitions: list[PartitionState] = []
         self.config: dict[str, str] = {}
 
-    def copy(self) -> "Topic":
-        twin = Topic(self.name, self.id, self.grows_to)
+    def copy(self) -> "TopicImage":
+        twin = TopicImage(self.name, self.id, self.grows_to)
         twin.partitions = list(self.partitions)
         twin.config = dict(self.config)
         return twin
 
 
-class Image:
-    """Only `replay` changes it. Its dictionaries are in the same order on every node."""
+class MetadataImage:
+    """The brokers, topics, settings, ACLs, users and quotas as of `offset`.
+
+    Only `replay` changes it. Its dictionaries are in the same order on every node.
+    """
 
     def __init__(self) -> None:
         self.offset = 0
-        self.brokers: dict[int, Broker] = {}
+        self.brokers: dict[int, BrokerRegistration] = {}
         self.leaving: dict[int, None] = {}
-        self.topics: dict[str, Topic] = {}
-        self.topics_by_id: dict[bytes, Topic] = {}
+        self.topics: dict[str, TopicImage] = {}
+        self.topics_by_id: dict[bytes, TopicImage] = {}
         self.lookalikes: dict[str, tuple[str, ...]] = {}  # topics' names, by their collision key
         self.broker_configs: dict[str, dict[str, str]] = {}
         self.group_configs: dict[str, dict[str, str]] = {}
         self.acls: dict[Acl, None] = {}
         self.credentials: dict[str, dict[int, Credential]] = {}  # by user and mechanism
+        self.quotas: dict[QuotaEntity, dict[str, float]] = {}
         self.next_producer_id = 0
         self.first_epochs: dict[str, int] = {}  # by the name of a deleted topic, oldest first
         self.first_epoch_of_any = 0  # covers the names that no longer fit in `first_epochs`
@@ -111,20 +152,25 @@ class Image:
     def partition_count(self) -> int:
         return self.preferred_counts.total()
 
+    def live_address(self, node_id: int) -> Address | None:
+        return self.brokers[node_id].address if self.is_live(node_id) else None
+
     def is_live(self, node_id: int) -> bool:
         broker = self.brokers.get(node_id)
         return broker is not None and not broker.fenced
 
-    def live_brokers(self) -> list[Broker]:
+    def live_brokers(self) -> list[BrokerRegistration]:
         return [broker for _, broker in sorted(self.brokers.items()) if not broker.fenced]
 
     def partition(self, topic_id: bytes, index: int) -> PartitionState | None:
         topic = self.topics_by_id.get(topic_id)
-        if topic is None or not 0 <= index < len(topic.partitions):
-            return None
-        return topic.partitions[index]
+        return topic.partitions[index] if topic and 0 <= index < len(topic.partitions) else None
 
-    def partitions(self) -> Iterator[tuple[Topic, int, PartitionState]]:
+    def find_partition(self, name: str, index: int) -> PartitionState | None:
+        topic = self.topics.get(name)
+        return self.partition(topic.id, index) if topic else None
+
+    def partitions(self) -> Iterator[tuple[TopicImage, int, PartitionState]]:
         for topic in self.topics.values():
             for index, state in enumerate(topic.partitions):
                 yield topic, index, state
@@ -133,8 +179,8 @@ class Image:
         """Above every epoch of earlier topics of that name, which clients may remember."""
         return max(self.first_epochs.get(topic_name, 0), self.first_epoch_of_any)
 
-    def copy(self) -> "Image":
-        twin = Image()
+    def copy(self) -> "MetadataImage":
+        twin = MetadataImage()
         twin.offset = self.offset
         twin.brokers = dict(self.brokers)
         twin.leaving = dict(self.leaving)
@@ -145,6 +191,7 @@ class Image:
         twin.group_configs = {name: dict(each) for name, each in self.group_configs.items()}
         twin.acls = dict(self.acls)
         twin.credentials = {name: dict(each) for name, each in self.credentials.items()}
+        twin.quotas = {entity: dict(each) for entity, each in self.quotas.items()}
         twin.next_producer_id = self.next_producer_id
         twin.first_epochs = dict(self.first_epochs)
         twin.first_epoch_of_any = self.first_epoch_of_any

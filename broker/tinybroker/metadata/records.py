@@ -10,48 +10,10 @@ from typing import NamedTuple, get_args
 
 from tinybroker.config.address import Address
 from tinybroker.errors import StartupError
-from tinybroker.metadata.access import Acl, Credential
-from tinybroker.metadata.image import Broker, PartitionState
-from tinybroker_protocol.messages.acl_record import AclRecord
-from tinybroker_protocol.messages.broker_record import BrokerEndpoint, BrokerRecord
-from tinybroker_protocol.messages.config_record import ConfigRecord
-from tinybroker_protocol.messages.credential_record import CredentialRecord
-from tinybroker_protocol.messages.first_epoch_record import FirstEpochRecord
-from tinybroker_protocol.messages.leaving_record import LeavingRecord
-from tinybroker_protocol.messages.partition_record import PartitionRecord
-from tinybroker_protocol.messages.producer_ids_record import ProducerIdsRecord
-from tinybroker_protocol.messages.remove_broker_record import RemoveBrokerRecord
-from tinybroker_protocol.messages.remove_topic_record import RemoveTopicRecord
-from tinybroker_protocol.messages.topic_record import TopicRecord
-
-__all__ = [
-    "BROKER_RESOURCE",
-    "GROUP_RESOURCE",
-    "TOPIC_RESOURCE",
-    "AclRecord",
-    "BrokerRecord",
-    "ConfigRecord",
-    "CredentialRecord",
-    "FirstEpochRecord",
-    "LeavingRecord",
-    "PartitionChange",
-    "ProducerIdsRecord",
-    "Record",
-    "RemoveBrokerRecord",
-    "RemoveTopicRecord",
-    "TopicRecord",
-    "acl_record",
-    "broker_of",
-    "broker_record",
-    "credential_record",
-    "decode",
-    "encode",
-    "partition_record",
-]
-
-TOPIC_RESOURCE = 2
-BROKER_RESOURCE = 4
-GROUP_RESOURCE = 32
+from tinybroker.metadata.image import Acl, BrokerRegistration, Credential, PartitionState
+from tinybroker.metadata.quotas import QuotaEntity
+from tinybroker_protocol import messages
+from tinybroker_protocol.messages.broker_record import BrokerEndpoint
 
 
 class PartitionChange(NamedTuple):
@@ -63,16 +25,17 @@ class PartitionChange(NamedTuple):
 
 
 _Message = (
-    BrokerRecord
-    | RemoveBrokerRecord
-    | LeavingRecord
-    | TopicRecord
-    | RemoveTopicRecord
-    | ConfigRecord
-    | ProducerIdsRecord
-    | FirstEpochRecord
-    | AclRecord
-    | CredentialRecord
+    messages.BrokerRecord
+    | messages.RemoveBrokerRecord
+    | messages.LeavingRecord
+    | messages.TopicRecord
+    | messages.RemoveTopicRecord
+    | messages.ConfigRecord
+    | messages.ProducerIdsRecord
+    | messages.FirstEpochRecord
+    | messages.AclRecord
+    | messages.CredentialRecord
+    | messages.ClientQuotaRecord
 )
 
 Record = _Message | PartitionChange
@@ -80,8 +43,9 @@ Record = _Message | PartitionChange
 _TYPES: dict[int, type[_Message]] = {each.API_KEY: each for each in get_args(_Message)}
 _HEAD = Struct(">hh")
 _PARTITION_KEY = Struct(">16si")  # the first two fields of a PartitionRecord, in every version
-_PARTITION_HEAD = _HEAD.pack(PartitionRecord.API_KEY, PartitionRecord.MAX_VERSION)
+_PARTITION_HEAD = _HEAD.pack(messages.PartitionRecord.API_KEY, messages.PartitionRecord.MAX_VERSION)
 _REMEMBERED_STATES = 256
+_STORED_AS_IS = {*BrokerRegistration._fields} - {"id", "address", "endpoints", "directory_ids"}
 
 
 def encode(record: Record) -> bytes:
@@ -93,7 +57,7 @@ def encode(record: Record) -> bytes:
 
 def decode(value: bytes) -> Record:
     type_id, version = _HEAD.unpack_from(value)
-    if type_id == PartitionRecord.API_KEY and PartitionRecord.supports(version):
+    if type_id == messages.PartitionRecord.API_KEY and messages.PartitionRecord.supports(version):
         topic_id, index = _PARTITION_KEY.unpack_from(value, _HEAD.size)
         state = _decode_state(value[_HEAD.size + _PARTITION_KEY.size :], version)
         return PartitionChange(topic_id, index, state)
@@ -106,97 +70,58 @@ def decode(value: bytes) -> Record:
     return record_type.decode(value[_HEAD.size :], version)
 
 
-def acl_record(acl: Acl, *, removed: bool = False) -> AclRecord:
-    return AclRecord(**acl._asdict(), removed=removed)
+def acl_record(acl: Acl, *, removed: bool = False) -> messages.AclRecord:
+    return messages.AclRecord(**acl._asdict(), removed=removed)
 
 
-def credential_record(name: str, mechanism: int, credential: Credential | None) -> CredentialRecord:
+def credential_record(
+    name: str, mechanism: int, credential: Credential | None
+) -> messages.CredentialRecord:
     """None deletes it."""
     fields = {} if credential is None else credential._asdict()
-    return CredentialRecord(name=name, mechanism=mechanism, **fields)
+    return messages.CredentialRecord(name=name, mechanism=mechanism, **fields)
 
 
-def broker_record(broker: Broker) -> BrokerRecord:
-    return BrokerRecord(
+def quota_record(entity: QuotaEntity, name: str, value: float | None) -> messages.ClientQuotaRecord:
+    """None deletes it."""
+    return messages.ClientQuotaRecord(**entity._asdict(), name=name, value=value or 0.0)
+
+
+def broker_record(broker: BrokerRegistration) -> messages.BrokerRecord:
+    return messages.BrokerRecord(
         broker_id=broker.id,
-        epoch=broker.epoch,
         host=broker.address.host,
         port=broker.address.port,
         endpoints=[
             BrokerEndpoint(listener=listener, host=host, port=port)
             for listener, (host, port) in broker.endpoints.items()
         ],
-        rack=broker.rack,
-        fenced=broker.fenced,
-        shutting_down=broker.shutting_down,
-        owed_share=broker.owed_share,
-        incarnation_id=broker.incarnation_id,
         directory_ids=list(broker.directory_ids),
-        boot_id=broker.boot_id,
-        min_isr=broker.min_isr,
+        **{name: getattr(broker, name) for name in _STORED_AS_IS},
     )
 
 
-def broker_of(record: BrokerRecord) -> Broker:
-    return Broker(
+def broker_of(record: messages.BrokerRecord) -> BrokerRegistration:
+    return BrokerRegistration(
         id=record.broker_id,
-        epoch=record.epoch,
         address=Address(record.host, record.port),
         endpoints={each.listener: Address(each.host, each.port) for each in record.endpoints},
-        rack=record.rack,
-        fenced=record.fenced,
-        shutting_down=record.shutting_down,
-        owed_share=record.owed_share,
-        incarnation_id=record.incarnation_id,
         directory_ids=tuple(record.directory_ids),
-        boot_id=record.boot_id,
-        min_isr=record.min_isr,
+        **{name: getattr(record, name) for name in _STORED_AS_IS},
     )
-
-
-def partition_record(topic_id: bytes, index: int, state: PartitionState) -> PartitionChange:
-    return PartitionChange(topic_id, index, state)
 
 
 @lru_cache(_REMEMBERED_STATES)
 def _encode_state(state: PartitionState) -> bytes:
-    record = PartitionRecord(
-        replicas=list(state.replicas),
-        isr=list(state.isr),
-        leader=state.leader,
-        leader_epoch=state.leader_epoch,
-        partition_epoch=state.partition_epoch,
-        elr=list(state.elr),
-        last_known_elr=list(state.last_known_elr),
-        adding=list(state.adding),
-        removing=list(state.removing),
-        offline=list(state.offline),
-        min_isr=state.min_isr,
-        default_min_isr=state.default_min_isr,
-        intact=list(state.intact),
-        wanted_replicas=state.wanted_replicas,
-        pinned=state.pinned,
-    )
+    """The record and the state name their fields alike, as do those of ACLs and credentials."""
+    fields = state._asdict()
+    fields |= {name: list(value) for name, value in fields.items() if isinstance(value, tuple)}
+    record = messages.PartitionRecord(**fields)
     return record.encode(record.MAX_VERSION)[_PARTITION_KEY.size :]
 
 
 @lru_cache(_REMEMBERED_STATES)
 def _decode_state(fields: bytes, version: int) -> PartitionState:
-    record = PartitionRecord.decode(bytes(_PARTITION_KEY.size) + fields, version)
-    return PartitionState(
-        replicas=tuple(record.replicas),
-        isr=tuple(record.isr),
-        leader=record.leader,
-        leader_epoch=record.leader_epoch,
-        partition_epoch=record.partition_epoch,
-        elr=tuple(record.elr),
-        last_known_elr=tuple(record.last_known_elr),
-        adding=tuple(record.adding),
-        removing=tuple(record.removing),
-        offline=tuple(record.offline),
-        min_isr=record.min_isr,
-        default_min_isr=record.default_min_isr,
-        intact=tuple(record.intact),
-        wanted_replicas=record.wanted_replicas,
-        pinned=record.pinned,
-    )
+    record = messages.PartitionRecord.decode(bytes(_PARTITION_KEY.size) + fields, version)
+    values = (getattr(record, name) for name in PartitionState._fields)
+    return PartitionState._make(tuple(each) if isinstance(each, list) else each for each in values)

@@ -4,25 +4,30 @@ A node reads time, disk, network and randomness through these ports only, and st
 threads through them only. So tests can pause it, cut its power or run it on virtual time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from random import Random
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from tinybroker.ports.clock import Clock
-from tinybroker.ports.disk import Disk
-from tinybroker.ports.meter import Meter
-from tinybroker.ports.network import Network
-from tinybroker.ports.workers import Workers
+import tinybroker_protocol.compiled  # noqa: F401
+
+if TYPE_CHECKING:  # a client command needs `native`, and no asyncio
+    from random import Random
+
+    from tinybroker.ports.clock import Clock
+    from tinybroker.ports.disk import Disk
+    from tinybroker.ports.meter import Meter
+    from tinybroker.ports.network import Network
+    from tinybroker.ports.workers import Workers
 
 
 class Ports(NamedTuple):
-    clock: Clock
-    disk: Disk
-    network: Network
-    workers: Workers
-    random: Random
-    meter: Meter | None = None
+    clock: "Clock"
+    disk: "Disk"
+    network: "Network"
+    workers: "Workers"
+    random: "Random"
+    meter: "Meter | None" = None
+    has_room: Callable[[str], bool] = lambda folder: True  # for more records, in a log's folder
 
     @contextmanager
     def timing(self, activity: str) -> Iterator[None]:

@@ -1,9 +1,10 @@
 """Time and timers."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from typing import Protocol, TypeVar
+
+from tinybroker import real_time
 
 T = TypeVar("T")
 
@@ -18,8 +19,8 @@ class Clock:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         # For timing work within one turn of the loop, during which uvloop's time stands still.
-        on_uvloop = type(self._loop).__module__ == "uvloop"
-        self.precise_s: Callable[[], float] = time.monotonic if on_uvloop else self._loop.time
+        on_uvloop = type(self._loop).__module__ in ("uvloop", "winloop")
+        self.precise_s: Callable[[], float] = real_time.monotonic if on_uvloop else self._loop.time
 
     def monotonic_ms(self) -> int:
         """For deadlines, heartbeats and elections."""
@@ -27,7 +28,7 @@ class Clock:
 
     def wall_ms(self) -> int:
         """Milliseconds since the Unix epoch, for timestamps that are stored."""
-        return time.time_ns() // 1_000_000
+        return real_time.wall_ms()
 
     def age_ms(self, timestamp_ms: int, written_ms: int | None = None) -> int:
         """How old a stored timestamp is. All retention and expiry must ask here.

@@ -1,4 +1,8 @@
-"""Files and directories. Every failure is an `OSError`. Calls block; any thread may make them."""
+"""Files and directories. Every failure is an `OSError`. Any thread may call.
+
+Syncs, removals and `File.read` wait for the disk, so a running node makes them in workers only.
+Close a file before it is replaced or removed, or its folder renamed: Windows may refuse otherwise.
+"""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -9,6 +13,9 @@ Buffer = bytes | bytearray | memoryview
 class File(Protocol):
     def read(self, position: int, size: int) -> bytes:
         """Up to `size` bytes; fewer only at the end of the file."""
+
+    def read_cached(self, position: int, size: int) -> bytes | None:
+        """As `read`, if the bytes are known to be in memory; or else None. It never waits."""
 
     def write(self, position: int, buffers: Sequence[Buffer]) -> None:
         """Write the buffers one after another. After an error, a part may have been written."""
@@ -35,6 +42,9 @@ class Disk(Protocol):
 
     def is_dir(self, path: str) -> bool: ...
 
+    def link_target(self, path: str) -> str | None:
+        """Where a symbolic link leads, whether or not anything is there. None for no link."""
+
     def list_dir(self, path: str) -> list[str]:
         """The names in a directory, sorted."""
 
@@ -53,6 +63,9 @@ class Disk(Protocol):
     def file_size(self, path: str) -> int: ...
 
     def modified_ms(self, path: str) -> int: ...
+
+    def file_stamp(self, path: str) -> str:
+        """Differs between a file and any copy of it on this machine, even one put in its place."""
 
     def space(self, path: str) -> tuple[int, int]:
         """The total and the usable bytes of the volume."""

@@ -5,9 +5,12 @@ import errno
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from socket import SocketType  # the plain type, should gevent replace the module's later
 from ssl import SSLContext
 
+from tinybroker import forks
 from tinybroker.config.address import Address
+from tinybroker.ports import native
 from tinybroker.ports.resolver import Resolver
 
 _BACKLOG = 1024
@@ -17,11 +20,14 @@ _BOTH_FAMILIES = {"localhost": ("127.0.0.1", "::1"), "": ("0.0.0.0", "::")}
 
 
 class OsListener:
-    def __init__(self, port: int, servers: list[asyncio.Server]) -> None:
-        self.port = port
+    def __init__(self, sockets: list[socket.socket], servers: list[asyncio.Server]) -> None:
+        self.port: int = sockets[0].getsockname()[1]
+        self._sockets = sockets
         self._servers = servers
 
     def close(self) -> None:
+        for each in self._sockets:
+            shut_down(each.fileno())
         for server in self._servers:
             server.close()
 
@@ -42,9 +48,8 @@ class OsNetwork:
             return await self.listen(address, lambda: TlsStream(tls, accept()))
         loop = asyncio.get_running_loop()
         sockets = _bind_all(address)
-        port = sockets[0].getsockname()[1]
         servers = [await loop.create_server(accept, sock=s, backlog=_BACKLOG) for s in sockets]
-        return OsListener(port, servers)
+        return OsListener(sockets, servers)
 
     async def connect(
         self, address: Address, protocol: asyncio.Protocol, tls: SSLContext | None = None
@@ -62,6 +67,16 @@ class OsNetwork:
                 await loop.create_connection(lambda: protocol, numeric, address.port)
                 return
         await loop.create_connection(lambda: protocol, last, address.port)
+
+
+def shut_down(descriptor: int) -> None:
+    """End a socket now. Closing it does not, while a child that was just forked has a copy."""
+    with suppress(OSError, ValueError):
+        borrowed = SocketType(fileno=descriptor)
+        try:
+            borrowed.shutdown(socket.SHUT_RDWR)
+        finally:
+            borrowed.detach()
 
 
 def _bind_all(address: Address) -> list[socket.socket]:
@@ -86,8 +101,9 @@ def _bind(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     # The protocol is named because asyncio sets TCP_NODELAY only on sockets that name it.
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    forks.keep_from_children(listener)
     try:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        native.sockets.allow_rebinding(listener)
         if family == socket.AF_INET6:
             listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
         listener.bind((host, port))

@@ -5,8 +5,39 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 from tinybroker.ports.clock import Clock, Timer
+from tinybroker.ports.slices import SliceScheduler, TimeAccount
+from tinybroker.ports.timeouts import Timeouts
 
 T = TypeVar("T")
+
+
+def fail(future: "asyncio.Future[Any]", error: BaseException) -> None:
+    """Fail a future unless it is done. Nobody need be waiting for it, or ever look."""
+    if not future.done():
+        future.set_exception(error)
+        future.exception()
+
+
+def shielded(inner: "asyncio.Future[T]") -> "asyncio.Future[T]":
+    """A future that ends as `inner` does, and whose cancellation leaves `inner` alone.
+
+    From Python 3.14 on, `asyncio.shield` logs an error if `inner` fails after such a cancellation.
+    """
+    if inner.done():
+        return inner
+    outer: asyncio.Future[T] = inner.get_loop().create_future()
+
+    def relay(_: object) -> None:
+        error = None if inner.cancelled() else inner.exception()
+        if inner.cancelled() or outer.cancelled():
+            outer.cancel()
+        elif error is not None:
+            fail(outer, error)
+        else:
+            outer.set_result(inner.result())
+
+    inner.add_done_callback(relay)
+    return outer
 
 
 class Tasks:
@@ -21,6 +52,8 @@ class Tasks:
         self._running: dict[asyncio.Task[Any], None] = {}  # ordered, so that a seed replays
         self._cancelled = False
         self.crash = on_crash
+        self.slices = SliceScheduler(self.soon, clock.precise_s)
+        self.timeouts = Timeouts(clock.monotonic_ms, self.later)
 
     def spawn(self, coroutine: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         task = self._loop.create_task(coroutine)
@@ -28,6 +61,18 @@ class Tasks:
         task.add_done_callback(self._finished)
         if self._cancelled:
             task.cancel()
+        return task
+
+    def spawn_sliced(
+        self, coroutine: Coroutine[Any, Any, T], account: TimeAccount | None = None
+    ) -> "asyncio.Task[T]":
+        """A task that shares the loop, and may `pause`: see `SliceScheduler.run`."""
+
+        async def run() -> T:
+            return await self.slices.run(coroutine, account)
+
+        task = self.spawn(run())
+        task.add_done_callback(lambda _: coroutine.close())  # cancelled, it may never have started
         return task
 
     def soon(self, callback: Callable[[], object]) -> None:
@@ -53,6 +98,7 @@ class Tasks:
 
     def cancel_all(self) -> None:
         self._cancelled = True
+        self.timeouts.clear()
         for task in self._running:
             task.cancel()
 

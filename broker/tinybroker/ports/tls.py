@@ -91,13 +91,21 @@ class TlsStream(asyncio.Protocol):
         self._transport.close()
 
     def get_extra_info(self, name: str, default: Any = None) -> Any:
-        """Adds "certificate": the peer's, verified and in DER, once data has arrived."""
+        """Adds "certificate": the peer's, verified and in DER, once data has arrived.
+
+        And "handshaken": whether the handshake is over.
+        """
+        if name == "handshaken":
+            return self._held is None
         if name == "certificate":
             return self._tls.getpeercert(binary_form=True)
         return self._transport.get_extra_info(name, default)
 
     def abort(self) -> None:
         self._transport.abort()
+
+    def get_write_buffer_size(self) -> int:
+        return self._transport.get_write_buffer_size()
 
     def is_closing(self) -> bool:
         return self._transport.is_closing()

@@ -9,9 +9,16 @@ MAX_STRING_BYTES = 0x7FFF
 # This counts the elements of all arrays in one message, and its tagged fields.
 MAX_ELEMENTS = 1_000_000
 
+# Of arrays of structures or strings, where a message is read or written in steps.
+ELEMENTS_PER_STEP = 1000
+
 
 class DecodeError(ValueError):
     """The bytes are not a message of that type and version."""
+
+
+class ElementLimitError(DecodeError):
+    """The message has more elements than the caller allows. It may be sound otherwise."""
 
 
 class EncodeError(KafkaError):
@@ -20,8 +27,14 @@ class EncodeError(KafkaError):
 
 def read_varint(buffer: Buffer, position: int) -> tuple[int, int]:
     """An unsigned varint, and the position after it."""
-    value = 0
-    for shift in (0, 7, 14, 21, 28):
+    value = buffer[position]
+    if value < 0x80:
+        return value, position + 1
+    byte = buffer[position + 1]
+    if byte < 0x80:
+        return value - 0x80 + byte * 0x80, position + 2
+    value, position = value - 0x80 + (byte - 0x80) * 0x80, position + 2
+    for shift in (14, 21, 28):
         byte = buffer[position]
         position += 1
         value |= (byte & 0x7F) << shift

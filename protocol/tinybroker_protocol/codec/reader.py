@@ -7,14 +7,15 @@ leaves `p` beyond the end for the next read or the final check to find.
 """
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from tinybroker_protocol.codec.fields import FIXED_FORMATS, Buffer, FieldSpec
 from tinybroker_protocol.codec.primitives import (
     MAX_STRING_BYTES,
     DecodeError,
+    ElementLimitError,
     read_string,
     read_varint,
 )
@@ -23,15 +24,23 @@ from tinybroker_protocol.codec.structure import Structure
 
 # Fills an object from a buffer and a position, given `left`, and returns what remains of `left`.
 Reader = Callable[[Structure, Buffer, int, int], int]
+StepReader = Callable[[Structure, Buffer, int, int], Generator[None, None, int]]
 
 # A replaced byte grows to three, so only a longer string can outgrow the limit.
 _SHORT_STRING_BYTES = MAX_STRING_BYTES // 3
 
 
 def build_reader(structure: type[Structure], version: int, flexible: bool) -> Reader:
-    builder = _Builder(structure.__name__, version, flexible)
+    builder = _ReaderBuilder(structure.__name__, version, flexible)
     builder.structure("o", structure)
     return builder.finish()
+
+
+@cache
+def step_reader(structure: type[Structure], version: int, flexible: bool) -> StepReader:
+    builder = _ReaderBuilder(structure.__name__, version, flexible, in_steps=True)
+    builder.structure("o", structure)
+    return cast(StepReader, builder.finish())
 
 
 def read_tags(
@@ -58,7 +67,7 @@ def _tag_readers(structure: type[Structure], version: int) -> dict[int, Reader]:
     readers = {}
     for field in structure.FIELDS:
         if field.tag is not None and field.exists_in(version):
-            builder = _Builder(f"{structure.__name__}.{field.name}", version, flexible=True)
+            builder = _ReaderBuilder(f"{structure.__name__}.{field.name}", version, flexible=True)
             builder.field("o", field)
             readers[field.tag] = builder.finish()
     return readers
@@ -67,7 +76,7 @@ def _tag_readers(structure: type[Structure], version: int) -> dict[int, Reader]:
 def _too_many(name: str, count: int, bytes_left: int) -> DecodeError:
     if count > bytes_left:
         return DecodeError(f"{name} claims {count} elements, with {max(bytes_left, 0)} bytes left")
-    return DecodeError(f"{name} takes the message over the limit on elements, with {count}")
+    return ElementLimitError(f"{name} takes the message over the limit on elements, with {count}")
 
 
 _NAMES: dict[str, object] = {
@@ -81,13 +90,16 @@ _NAMES: dict[str, object] = {
 }
 
 
-class _Builder:
-    def __init__(self, name: str, version: int, flexible: bool) -> None:
+class _ReaderBuilder:
+    def __init__(self, name: str, version: int, flexible: bool, *, in_steps: bool = False) -> None:
         self._source = Source(f"read {name} v{version}", "o, b, p, left", _NAMES)
         self._line = self._source.line
         self._version = version
         self._flexible = flexible
         self._run: list[tuple[str, str]] = []  # Adjacent fixed values not read yet: format, target.
+        self._in_steps = in_steps
+        if in_steps:
+            self._source.begin_steps()
 
     def finish(self) -> Reader:
         self._flush()
@@ -149,6 +161,8 @@ class _Builder:
             self._value(item, field.kind, field.name, nullable=False)
             self._flush()
             self._line(f"{items}.append({item})")
+            if self._in_steps:
+                self._source.count_element()
 
     def _length(self, target: str, code: str, name: str, nullable: bool) -> None:
         """Read a length into `n`, and open an `if` that deals with null."""

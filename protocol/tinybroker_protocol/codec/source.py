@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tinybroker_protocol.codec.fields import FRESH, FieldSpec
+from tinybroker_protocol.codec.primitives import ELEMENTS_PER_STEP
 
 
 class Source:
@@ -26,6 +27,15 @@ class Source:
         self._indent += " "
         yield
         self._indent = self._indent[:-1]
+
+    def count_element(self) -> None:
+        """In a loop of a function that works in steps, and counts elements in `k`."""
+        self.line("k += 1")
+        self.line(f"if k == {ELEMENTS_PER_STEP}: k = 0; yield")
+
+    def begin_steps(self) -> None:
+        self.line("k = 0")
+        self.line("if k: yield")  # a generator, even for a message without arrays
 
     def variable(self) -> str:
         self._count += 1

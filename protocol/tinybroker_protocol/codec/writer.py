@@ -4,9 +4,9 @@ In the compiled text `out` is the list of parts so far, and `n` the last length 
 """
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from tinybroker_protocol.codec.fields import FIXED_FORMATS, FRESH, Buffer, FieldSpec
 from tinybroker_protocol.codec.primitives import MAX_STRING_BYTES, fit_string, varint
@@ -15,12 +15,47 @@ from tinybroker_protocol.codec.structure import Structure
 
 # Appends the parts of an object's encoding to a list.
 Writer = Callable[[Structure, list[Buffer]], None]
+StepWriter = Callable[[Structure, list[Buffer]], Generator[None, None, None]]
+
+S = TypeVar("S", bound=Structure)
+
+
+class EncodedList(list[S]):
+    """Elements that many messages share, with their `data` in one version. Never change one.
+
+    Writing in steps takes that data, where the list is a field of the message itself.
+    """
+
+    __slots__ = ("data", "version")
+
+    data: bytes
+    version: int
 
 
 def build_writer(structure: type[Structure], version: int, flexible: bool) -> Writer:
-    builder = _Builder(structure.__name__, version, flexible)
+    builder = _WriterBuilder(structure.__name__, version, flexible)
     builder.structure("o", structure)
     return builder.finish()
+
+
+@cache
+def step_writer(structure: type[Structure], version: int, flexible: bool) -> StepWriter:
+    builder = _WriterBuilder(structure.__name__, version, flexible, in_steps=True)
+    builder.structure("o", structure)
+    return cast(StepWriter, builder.finish())
+
+
+def encode_list(
+    items: Iterable[S], version: int, flexible: bool
+) -> Generator[None, None, EncodedList[S]]:
+    encoded, pieces = EncodedList(items), []
+    for item in encoded:
+        parts: list[Buffer] = []
+        yield from step_writer(type(item), version, flexible)(item, parts)
+        pieces.append(b"".join(parts))
+        yield
+    encoded.data, encoded.version = b"".join(pieces), version
+    return encoded
 
 
 def _write_tags(source: Structure, version: int, out: list[Buffer]) -> None:
@@ -40,7 +75,7 @@ def _write_tags(source: Structure, version: int, out: list[Buffer]) -> None:
 def _tag_writers(structure: type[Structure], version: int) -> list[tuple[bytes, Writer]]:
     writers = []
     for tag, field in sorted(_tagged_fields(structure, version).items()):
-        builder = _Builder(f"{structure.__name__}.{field.name}", version, flexible=True)
+        builder = _WriterBuilder(f"{structure.__name__}.{field.name}", version, flexible=True)
         builder.field_unless_default("o", field)
         writers.append((varint(tag), builder.finish()))
     return writers
@@ -51,6 +86,7 @@ def _tagged_fields(structure: type[Structure], version: int) -> dict[int, FieldS
 
 
 _NAMES: dict[str, object] = {
+    "EncodedList": EncodedList,
     "SHORT_LENGTHS": [varint(length + 1) for length in range(127)],
     "fit_string": fit_string,
     "pack": struct.pack,
@@ -59,13 +95,16 @@ _NAMES: dict[str, object] = {
 }
 
 
-class _Builder:
-    def __init__(self, name: str, version: int, flexible: bool) -> None:
+class _WriterBuilder:
+    def __init__(self, name: str, version: int, flexible: bool, *, in_steps: bool = False) -> None:
         self._source = Source(f"write {name} v{version}", "o, out", _NAMES)
         self._line = self._source.line
         self._version = version
         self._flexible = flexible
         self._run: list[tuple[str, str]] = []  # Adjacent fixed values not written yet.
+        self._in_steps = in_steps
+        if in_steps:
+            self._source.begin_steps()
 
     def finish(self) -> Writer:
         self._flush()
@@ -107,7 +146,7 @@ class _Builder:
         self._line(f"{value} = {owner}.{field.name}")
         if not field.nullable_in(self._version):
             self._line(f"if {value} is None: {value} = {self._empty(field)}")
-            self._present(value, field)
+            self._present(value, field, may_be_encoded=self._in_steps and owner == "o")
             return
         self._flush()
         self._line(f"if {value} is None: out.append({self._null(field)!r})")
@@ -131,7 +170,7 @@ class _Builder:
             return b"\x00"
         return b"\xff" * (2 if field.kind == "string" and not field.is_array else 4)
 
-    def _present(self, value: str, field: FieldSpec) -> None:
+    def _present(self, value: str, field: FieldSpec, *, may_be_encoded: bool = False) -> None:
         if not field.is_array:
             self._value(value, field.kind, field.name)
             return
@@ -140,11 +179,17 @@ class _Builder:
         if len(code) == 1:
             self._line(f"if n: out.append(pack(f'>{{n}}{code}', *{value}))")
             return
+        if may_be_encoded:
+            fits = f"type({value}) is EncodedList and {value}.version == {self._version}"
+            self._line(f"if {fits}: out.append({value}.data); {value} = ()")
         item = self._source.variable()
         with self._source.block(f"for {item} in {value}"):
             self._value(item, field.kind, field.name)
             self._flush()
-            self._line("pass")  # An element may have no field in this version.
+            if self._in_steps:
+                self._source.count_element()
+            else:
+                self._line("pass")  # An element may have no field in this version.
 
     def _value(self, value: str, kind: Any, name: str) -> None:
         if kind in FIXED_FORMATS:

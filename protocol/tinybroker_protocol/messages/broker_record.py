@@ -27,3 +27,4 @@ class BrokerRecord(Message):
     fenced: bool = Field("bool")
     shutting_down: bool = Field("bool")
     owed_share: bool = Field("bool")
+    format_level: int = Field("int16", tag=0)

@@ -36,6 +36,8 @@ class PartitionData(Structure):
     )
     preferred_read_replica: int = Field("int32", "11+", default=-1)
     records: Buffer | None = Field("records", nullable="0+")
+    copied_offset: int = Field("int64", "17+", tag=10000)
+    purged_offset: int = Field("int64", "17+", tag=10001)
 
 
 class FetchableTopicResponse(Structure):

@@ -12,3 +12,4 @@ class NodeIdentity(Message):
     node_id: int = Field("int32")
     directory_id: bytes = Field("uuid")
     roster_offset: int = Field("int64")
+    founded_ms: int = Field("int64", tag=0)

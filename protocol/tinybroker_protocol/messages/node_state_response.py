@@ -13,6 +13,7 @@ class LogEnd(Structure):
     last_epoch: int = Field("int32")
     end_offset: int = Field("int64")
     epochs: list[EpochStart] = Field([EpochStart])
+    high_watermark: int = Field("int64", tag=0)
 
 
 class NodeStateResponse(Message):
@@ -26,3 +27,4 @@ class NodeStateResponse(Message):
     broker_epoch: int = Field("int64")
     offset: int = Field("int64")
     logs: list[LogEnd] = Field([LogEnd])
+    format_level: int = Field("int16", tag=0)

@@ -25,3 +25,4 @@ class PartitionRecord(Message):
     intact: list[int] = Field(["int32"])
     wanted_replicas: int = Field("int32")
     pinned: bool = Field("bool")
+    clean_since_epoch: int = Field("int32", tag=0, default=-1)

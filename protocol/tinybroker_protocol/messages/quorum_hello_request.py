@@ -21,3 +21,6 @@ class QuorumHelloRequest(Request[QuorumHelloResponse]):
     leader_host: str = Field("string")
     leader_port: int = Field("uint16")
     expects_member: bool = Field("bool")
+    founded_ms: int = Field("int64", tag=0, default=-1)
+    empty: bool = Field("bool", tag=1)
+    run_id: bytes = Field("uuid", tag=2)

@@ -20,3 +20,8 @@ class QuorumHelloResponse(Message):
     leader_directory_id: bytes = Field("uuid")
     leader_host: str = Field("string")
     leader_port: int = Field("uint16")
+    founded_ms: int = Field("int64", tag=0, default=-1)
+    empty: bool = Field("bool", tag=1)
+    run_id: bytes = Field("uuid", tag=2)
+    twin_host: str = Field("string", tag=3)
+    twin_port: int = Field("uint16", tag=4)

@@ -27,3 +27,4 @@ class RegisterNodeRequest(Request[RegisterNodeResponse]):
     member_id: bytes = Field("uuid")
     previous_epoch: int = Field("int64")
     whole: bool = Field("bool")
+    format_level: int = Field("int16", tag=0)

@@ -1,5 +1,6 @@
 """Record batches: reading, building and validating them. Bad data raises `KafkaError`."""
 
+from tinybroker_protocol.compiled import COMPILED
 from tinybroker_protocol.records.building import build_batch, rebuild_batch, record_size_bound
 from tinybroker_protocol.records.checksum import crc32c
 from tinybroker_protocol.records.compression import (
@@ -49,8 +50,12 @@ from tinybroker_protocol.records.reading import (
     read_records,
 )
 from tinybroker_protocol.records.rules import RecordsError, Rules
-from tinybroker_protocol.records.validation import ValidBatch, validate_batch, validation_cost
-from tinybroker_protocol.records.walk_loader import COMPILED
+from tinybroker_protocol.records.validation import (
+    ValidBatch,
+    is_compressed,
+    validate_batch,
+    validation_cost,
+)
 
 __all__ = [
     "COMPILED",
@@ -89,6 +94,7 @@ __all__ = [
     "crc_matches",
     "decompress",
     "find_timestamp",
+    "is_compressed",
     "iter_batches",
     "iter_headers",
     "iter_records",

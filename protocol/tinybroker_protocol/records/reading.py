@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tinybroker_protocol.codec import Buffer
 from tinybroker_protocol.errors import ErrorCode, KafkaError
+from tinybroker_protocol.records import walk
 from tinybroker_protocol.records.compression import decompress
 from tinybroker_protocol.records.header import (
     HEADER_SIZE,
@@ -13,7 +14,6 @@ from tinybroker_protocol.records.header import (
     iter_batches,
     read_header,
 )
-from tinybroker_protocol.records.walk_loader import walk
 
 Header = tuple[str, bytes | None]
 

@@ -4,7 +4,9 @@ import struct
 from typing import NamedTuple
 
 from tinybroker_protocol.codec import Buffer
+from tinybroker_protocol.compiled import COMPILED
 from tinybroker_protocol.errors import ErrorCode, KafkaError
+from tinybroker_protocol.records import walk
 from tinybroker_protocol.records.building import encode_records
 from tinybroker_protocol.records.checksum import crc32c
 from tinybroker_protocol.records.compression import MAX_DECOMPRESSED_BYTES, compress, decompress
@@ -25,10 +27,11 @@ from tinybroker_protocol.records.header import (
 )
 from tinybroker_protocol.records.reading import check_consumed, malformed, parse_records
 from tinybroker_protocol.records.rules import Rules, check_each_record
-from tinybroker_protocol.records.walk_loader import COMPILED, walk
 
 _LENGTH_AND_MAGIC = struct.Struct(">8xi4xb")  # Where every message format has them.
 _ATTRIBUTES_AND_COUNT = struct.Struct(">21xh34xi")
+_new_tuple = tuple.__new__  # Far cheaper than the constructor of a NamedTuple.
+_CODEC_AT = 22  # The low byte of the attributes.
 _MIN_LENGTH = 14  # That of an empty message in the oldest format.
 _RECORDS_PER_SLICE = 65_536
 _MIN_TIMESTAMP, _MAX_TIMESTAMP = -(2**63), 2**63 - 1
@@ -61,7 +64,7 @@ def validate_batch(
     A wrong maximum timestamp and wrong offset deltas are repaired, since old clients send them.
     The result's body is a view of `buffer` unless the records had to be written again.
     """
-    header, batch = _only_batch(memoryview(buffer or b""))
+    header, batch = _only_batch(buffer if type(buffer) is memoryview else memoryview(buffer or b""))
     attributes = header.attributes
     codec = attributes & COMPRESSION_MASK
     if not allow_zstd and codec == Compression.ZSTD:
@@ -95,10 +98,18 @@ def validate_batch(
             plain = encode_records(enumerate(parse_records(header, plain)), header.base_timestamp)
         body = memoryview(compress(Compression(target), plain, rules.compression_level))
         attributes = attributes & ~COMPRESSION_MASK | target
-        _check_size(HEADER_SIZE + len(body), rules)
+        if HEADER_SIZE + len(body) > rules.max_batch_bytes:
+            raise _too_large(HEADER_SIZE + len(body), rules)
     if rewrite or attributes != header.attributes or newest != header.max_timestamp:
         header = seal(header._replace(attributes=attributes, max_timestamp=newest), body)
-    return tuple.__new__(ValidBatch, (header, body, log_append_time))
+    return _new_tuple(ValidBatch, (header, body, log_append_time))
+
+
+def is_compressed(buffer: Buffer | None) -> bool:
+    """Whether the batch in `buffer` says so. If not, its size bounds the cost of validating it."""
+    return (
+        buffer is not None and len(buffer) > _CODEC_AT and buffer[_CODEC_AT] & COMPRESSION_MASK > 0
+    )
 
 
 def validation_cost(buffer: Buffer | None, rules: Rules) -> int:
@@ -117,7 +128,7 @@ def validation_cost(buffer: Buffer | None, rules: Rules) -> int:
 def _only_batch(view: memoryview) -> tuple[BatchHeader, memoryview]:
     """The batch that the view starts with. Kafka ignores part of another one after it."""
     if len(view) >= HEADER_SIZE:
-        header = tuple.__new__(BatchHeader, HEADER.unpack_from(view))
+        header = _new_tuple(BatchHeader, HEADER.unpack_from(view))
         if header.length + LOG_OVERHEAD == len(view) and header.magic == MAGIC:
             return header, view
     size, magic = _whole_batch(view)
@@ -145,8 +156,9 @@ def _whole_batch(view: memoryview) -> tuple[int, int]:
 def _check_header(header: BatchHeader, batch: memoryview, rules: Rules, from_client: bool) -> None:
     if from_client and header.base_offset != 0:
         raise _invalid(f"the batch's base offset is {header.base_offset}, and must be 0")
-    if from_client or not header.attributes & CONTROL:  # no setting may keep a transaction open
-        _check_size(len(batch), rules)
+    # A marker is exempt, since no setting may keep a transaction open.
+    if len(batch) > rules.max_batch_bytes and (from_client or not header.attributes & CONTROL):
+        raise _too_large(len(batch), rules)
     if crc32c(batch[CRC_START:]) != header.crc:
         raise KafkaError(ErrorCode.CORRUPT_MESSAGE, "the batch's CRC does not match its contents")
     count = header.record_count
@@ -159,10 +171,9 @@ def _check_header(header: BatchHeader, batch: memoryview, rules: Rules, from_cli
             raise _invalid(f"the batch has a producer id, but sequence {header.base_sequence}")
 
 
-def _check_size(size: int, rules: Rules) -> None:
-    if size > rules.max_batch_bytes:
-        problem = f"the batch takes {size} bytes, and max.message.bytes is {rules.max_batch_bytes}"
-        raise KafkaError(ErrorCode.MESSAGE_TOO_LARGE, problem)
+def _too_large(size: int, rules: Rules) -> KafkaError:
+    problem = f"the batch takes {size} bytes, and max.message.bytes is {rules.max_batch_bytes}"
+    return KafkaError(ErrorCode.MESSAGE_TOO_LARGE, problem)
 
 
 def _check_record_sizes(plain: Buffer, limit: int) -> None:
@@ -173,7 +184,7 @@ def _check_record_sizes(plain: Buffer, limit: int) -> None:
 def _scan(header: BatchHeader, plain: Buffer) -> tuple[int, int, bool, bool]:
     """The oldest and newest timestamps, then as `walk.scan`, for all the records."""
     # mypyc indexes `bytes` at machine speed, but not a view: a passing copy is the cheaper way.
-    data = bytes(plain)
+    data = plain.tobytes() if type(plain) is memoryview else bytes(plain)
     count = header.record_count
     done = count if count < _RECORDS_PER_SLICE else _RECORDS_PER_SLICE
     try:
@@ -185,7 +196,8 @@ def _scan(header: BatchHeader, plain: Buffer) -> tuple[int, int, bool, bool]:
             keyed, numbered = keyed and keys, numbered and numbers
     except (IndexError, ValueError) as error:
         raise malformed(error) from None
-    check_consumed(position, len(data))
+    if position != len(data):
+        check_consumed(position, len(data))
     oldest, newest = header.base_timestamp + least, header.base_timestamp + greatest
     if oldest < _MIN_TIMESTAMP or newest > _MAX_TIMESTAMP:
         raise KafkaError(ErrorCode.INVALID_TIMESTAMP, "a record's timestamp is beyond 64 bits")

@@ -1,4 +1,4 @@
-"""The loops over the records of an uncompressed batch. Import it through `walk_loader`.
+"""The loops over the records of an uncompressed batch.
 
 mypyc compiles this module where it can, and then `i64` is a machine integer, so no value here may
 pass 63 bits. `scan` and `parse` raise IndexError or ValueError on bytes that are not records, and

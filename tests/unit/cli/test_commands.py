@@ -15,22 +15,9 @@ from kafka.partitioner import murmur2
 from tests.support.plain import values
 from tests.support.processes import Process, free_ports
 from tests.support.waiting import wait_until
-from tinybroker import Cluster
 from tinybroker.cli.root import COMMANDS, root
 
 PROGRAM = [sys.executable, "-m", "tinybroker"]
-
-
-@pytest.fixture(scope="module")
-def shared():
-    with Cluster() as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(shared):
-    shared.reset()
-    return shared
 
 
 @pytest.fixture
@@ -187,6 +174,7 @@ def test_a_groups_offsets_are_reset_and_its_lag_shown(cli, cluster):
     assert lag_after("--topic", "orders", "--to", "earliest") == 3
     assert lag_after("--to", "latest", "--dry-run") == 3
     assert [lag_after("--to", to) for to in (1, moment, 99)] == [2, 1, 0]
+    assert lag_after("--to", f" {moment.replace('+00:00', 'Z').lower()} ") == 1  # as for --since
     assert "is not earliest, latest" in cli("groups", "reset", "app", "--to", "soon", status=2)
     cli("groups", "delete", "app")
     assert json.loads(cli("groups", "list", "--json")) == []

@@ -37,6 +37,15 @@ def test_the_command_gets_a_cluster_and_the_streams_and_gives_the_status(scratch
     assert (result.returncode, result.stdout.split(), result.stderr) == (7, ["3", "hello"], "")
 
 
+def test_the_command_is_told_where_the_schema_registry_is(scratch):
+    script = (
+        "import http.client, os; host = os.environ['SCHEMA_REGISTRY_URL'].removeprefix('http://'); "
+        "c = http.client.HTTPConnection(host); c.request('GET', '/subjects'); "
+        "print(c.getresponse().read().decode())"
+    )
+    assert run([*RUN, sys.executable, "-c", script], env=scratch).stdout == "[]\n"
+
+
 def test_options_after_the_commands_name_are_the_commands(scratch):
     assert run([*RUN, "echo", "--nodes", "$HOME *"], env=scratch).stdout == "--nodes $HOME *\n"
 
@@ -48,6 +57,8 @@ def test_options_after_the_commands_name_are_the_commands(scratch):
         (["--", __file__], 126, "Permission denied"),
         (["--"], 2, "Give a command"),
         (["--set", "num.partition=2", "--", "true"], 1, "num.partitions"),
+        (["--topic", "a:0", "true"], 2, "is not NAME or NAME:PARTITIONS"),
+        (["--topic", "a b", "true"], 1, "could not create topic 'a b'"),
         (["--", "sh", "-c", "kill -9 $$"], 137, ""),
     ],
 )
@@ -98,11 +109,11 @@ def test_ctrl_c_reaches_the_command_once_and_the_cluster_outlives_it(scratch):
 def test_a_crash_of_the_broker_ends_the_command_with_the_traceback(scratch):
     script = """
 import tinybroker.cli.run as module
-from tests.support.plain import break_an_invariant
+from tests.support.inside import break_an_invariant
 
 class Doomed(module.Cluster):
     def __enter__(self):
-        self.start()._supervisor.run(self._supervisor.members[0].call(break_an_invariant))
+        break_an_invariant(self.start())
         return self
 
 module.Cluster = Doomed
@@ -111,3 +122,33 @@ module.command(["sleep", "600"])
     result = run([sys.executable, "-c", script], check=False, env=scratch)
     assert result.returncode == 1
     assert "Traceback" in result.stderr and "watermark went back" in result.stderr
+
+
+def test_the_command_gets_its_topics_and_the_controls(scratch):
+    script = '"$0" -m tinybroker topics list && "$0" -m tinybroker fault leader b --partition 2'
+    words = ["--topic", "a", "--topic", "b:3", "sh", "-c", script, sys.executable]
+    assert run([*RUN, *words], env=scratch).stdout.split()[3:] == [*"a11", *"b31", "1"]
+
+
+def test_http_is_loaded_only_for_the_first_call(scratch):
+    script = "import sys, atexit; atexit.register(lambda: print('h11' in sys.modules))\n"
+    script += "from tinybroker.cli.run import command; command(['true'])"
+    assert run([sys.executable, "-c", script], env=scratch).stdout == "False\n"
+
+
+@pytest.mark.slow
+def test_a_crash_that_a_call_was_told_of_still_fails_the_run(scratch):
+    script = """
+import sys, tinybroker.cli.run as module
+from tests.support.inside import break_an_invariant
+
+class Doomed(module.Cluster):
+    def heal(self):
+        break_an_invariant(self)
+        self.wait_for_records("never", 1)
+
+module.Cluster = Doomed
+module.command(["sh", "-c", '"$0" -m tinybroker fault heal; true', sys.executable])
+"""
+    result = run([sys.executable, "-c", script], check=False, env=scratch)
+    assert result.returncode == 1 and result.stderr.count("node 1 crashed") == 2

@@ -6,6 +6,7 @@ import pytest
 from tinybroker.config import kafka_only
 from tinybroker.config.address import Address
 from tinybroker.config.broker import BrokerConfig
+from tinybroker.config.description import ConfigSource, describe_broker, describe_layer
 from tinybroker.config.setting import ConfigError
 
 
@@ -55,7 +56,6 @@ def test_python_values_mean_what_their_text_would():
         ("log.dirs", ""),
         ("log.dirs", "a,,b"),
         ("log.dirs", ["a,b"]),
-        ("log.dirs", Path("a,b")),
         ("log.dirs", "a\0b"),
         ("compression.type", "GZIP"),
         ("compression.gzip.level", 0),
@@ -112,7 +112,6 @@ def test_overrides_make_a_new_config_and_the_old_one_cannot_change():
         ("num.partition", "Did you mean num.partitions?"),
         ("LOG_RETENTION_HOURS", "Did you mean log.retention.hours?"),
         ("retention.ms", "the broker's is log.retention.ms"),
-        ("group.share.max.size", "not supported: it is for share groups"),
         ("transaction.two.phase.commit.enable", "supported only as 'false'"),
     ],
 )
@@ -123,6 +122,14 @@ def test_a_name_that_is_refused_comes_with_the_reason_or_the_right_name(name, hi
 def test_the_value_of_an_unknown_setting_stays_out_of_the_message():
     assert "hunter2" not in refusal({"delegation.token.secret.key": "hunter2"})
     assert "hunter2" not in refusal({"pasword": "hunter2"})
+
+
+def test_the_value_of_an_idle_setting_is_not_described():
+    given = {"sasl.oauthbearer.client.credentials.client.secret": "hunter2", "num.io.threads": "77"}
+    everything = describe_broker(BrokerConfig.parse(given), {ConfigSource.STATIC: given}, {})
+    for entries in (everything, describe_layer(ConfigSource.NODE, given)):
+        shown = repr(list(entries))
+        assert "hunter2" not in shown and "'77'" in shown
 
 
 def test_tuning_settings_are_accepted_and_logged_in_one_line(caplog):
@@ -139,7 +146,33 @@ def test_no_setting_is_both_honoured_and_ignored():
 
 
 def test_a_heartbeat_slower_than_its_session_is_refused():
-    assert "broker.session.timeout.ms" in refusal({"broker.heartbeat.interval.ms": 2000})
+    slow = {"broker.heartbeat.interval.ms": 2000}
+    assert "broker.session.timeout.ms" in refusal(slow | {"broker.session.timeout.ms": 1000})
+
+
+def test_the_default_session_outlasts_a_slow_heartbeat():
+    config = BrokerConfig.parse({"broker.heartbeat.interval.ms": 2000})
+    sessions = [config.for_partitions(n).broker_session_timeout_ms for n in (0, 5000, 25_000)]
+    assert [config.broker_session_timeout_ms, *sessions] == [9000, 9000, 9000, 10_000]
+
+
+def test_kafkas_other_spellings_are_understood():
+    config = BrokerConfig.parse(
+        {
+            "listeners": "A://:1,",
+            "listener.security.protocol.map": "A:SASL_SSL, ",
+            "listener.name.a.num.network.threads": 2,
+            "listener.name.a.gssapi.sasl.jaas.config": "anything",
+            "controller.quorum.voters": "1@a:1,",
+            "group.consumer.assignors": "org.apache.kafka.coordinator.group.assignor.RangeAssignor",
+            "authorizer.class.name": "kafka.security.authorizer.AclAuthorizer",
+            "sasl.enabled.mechanisms": "GSSAPI,PLAIN",
+            "ssl.enabled.protocols": "TLSv1.2,TLSv1.1,TLSv1",
+        }
+    )
+    assert config.group_consumer_assignors == ("range",)
+    assert config.authorizer_class_name.endswith(".StandardAuthorizer")
+    assert (config.sasl_mechanisms("A"), config.ssl_enabled_protocols) == (("PLAIN",), ("TLSv1.2",))
 
 
 def test_listeners_are_named_addresses():
@@ -168,6 +201,7 @@ def test_listeners_are_named_addresses():
         ({"advertised.listeners": "PLAINTEXT://0.0.0.0:1"}, "no client can dial"),
         ({"advertised.listeners": "OUTSIDE://a:1"}, "names OUTSIDE"),
         ({"inter.broker.listener.name": "INSIDE"}, "'INSIDE'"),
+        ({"listeners": "SASL_SSL://:1", "sasl.enabled.mechanisms": "GSSAPI"}, "only GSSAPI"),
     ],
 )
 def test_listeners_that_cannot_work_are_refused(settings, cause):
@@ -179,3 +213,17 @@ def test_the_quorums_bootstrap_servers_may_name_only_this_node():
     BrokerConfig.parse({**settings, "controller.quorum.bootstrap.servers": "localhost:2"})
     for other in ("localhost:3", "elsewhere:2"):
         assert "use --join" in refusal({**settings, "controller.quorum.bootstrap.servers": other})
+
+
+def test_a_path_is_one_directory_whatever_it_holds():
+    config = BrokerConfig.parse({"log.dirs": Path(" a, b ")})
+    assert config.log_dirs == config.with_overrides({"node.id": 2}).log_dirs == (" a, b ",)
+
+
+def test_a_bad_value_for_quotas_is_named_at_the_start_and_refused_later(caplog):
+    config = BrokerConfig.parse({"quota.window.num": "many", "quota.window.size.seconds": 2})
+    assert (config.quota_window_num, config.quota_window_size_seconds) == (11, 2)
+    assert "quota.window.num" in caplog.text
+    assert "'many'" in caplog.text
+    with pytest.raises(ConfigError, match="throttled"):
+        config.with_overrides({"leader.replication.throttled.rate": "fast"})

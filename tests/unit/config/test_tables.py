@@ -4,6 +4,7 @@ import ast
 from pathlib import Path
 
 import tinybroker
+from tinybroker.config import kafka_only
 from tinybroker.config.broker import BrokerConfig
 from tinybroker.config.group import GroupConfig
 from tinybroker.config.topic import TopicConfig
@@ -26,3 +27,9 @@ def test_every_setting_is_read_by_the_broker():
 def test_the_manual_matches_the_tables():
     page = settings_table.PAGE.read_text()
     assert page == settings_table.render(), "run `python -m tools.settings_table`"
+
+
+def test_the_hint_for_a_topics_name_of_a_setting_follows_the_topics_table():
+    rows = TopicConfig.SETTINGS.values()
+    renamed = {row.name: row.inherits for row in rows if row.inherits not in (None, row.name)}
+    assert renamed == kafka_only.OF_A_TOPIC

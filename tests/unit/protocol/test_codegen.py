@@ -1,9 +1,11 @@
 import json
+import re
 import runpy
 
 import pytest
 
 from tests.support.toolchains import require
+from tinybroker_protocol import messages
 from tools.codegen.generate import MESSAGES, generate
 from tools.codegen.schema import snake_case
 from tools.codegen.sources import kafka_schemas, own_schemas
@@ -29,6 +31,14 @@ def test_the_committed_messages_are_what_the_generator_writes(output):
     require("java")
     assert generate({**kafka_schemas(), **own_schemas()}, output) == []
     assert modules(output) == modules(MESSAGES), "run `python -m tools.codegen`"
+    assert (output / "__init__.pyi").read_text() == (MESSAGES / "__init__.pyi").read_text()
+
+
+def test_every_message_can_be_imported_from_the_package():
+    names = re.findall(r" as (\w+)", (MESSAGES / "__init__.pyi").read_text())
+    assert len(names) == len(modules(MESSAGES))
+    assert [getattr(messages, name).__name__ for name in names] == names
+    assert not hasattr(messages, "NoSuchRequest")
 
 
 def test_a_module_keeps_a_schemas_facts_and_drops_its_prose_and_unstable_version(output):

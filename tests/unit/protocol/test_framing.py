@@ -1,7 +1,8 @@
 import pytest
 
 from tinybroker_protocol import framing
-from tinybroker_protocol.codec import DecodeError
+from tinybroker_protocol.codec import DecodeError, ElementLimitError
+from tinybroker_protocol.codec.primitives import ELEMENTS_PER_STEP
 from tinybroker_protocol.messages.api_versions_response import ApiVersionsResponse
 from tinybroker_protocol.messages.fetch_response import (
     FetchableTopicResponse,
@@ -79,3 +80,30 @@ def test_decoded_records_are_a_view_of_the_frame():
     records = framing.decode_response(FetchResponse, frame, 17).responses[0].partitions[0].records
     assert records == b"abc"
     assert records.obj is frame
+
+
+def count_steps(steps):
+    count = 0
+    try:
+        while True:
+            next(steps)
+            count += 1
+    except StopIteration as stop:
+        return count, stop.value
+
+
+@pytest.mark.parametrize("version", [4, 17])
+def test_a_message_of_many_elements_is_written_and_read_in_steps(version):
+    large = memoryview(bytes(framing.LARGE_PART_BYTES))
+    response = fetch_response(*[b"small"] * (5 * ELEMENTS_PER_STEP), large)
+    count, parts = count_steps(framing.response_parts(response, version, 1))
+    assert count == 4 and any(part is large for part in parts)
+    assert b"".join(parts) == framing.encode_response(response, version, 1)
+    data = response.encode(version)
+    assert count_steps(response.encode_in_steps(version)) == (5, data)
+    decoded = FetchResponse.decode(data, version)
+    assert count_steps(FetchResponse.decode_in_steps(data, version)) == (5, decoded)
+    with pytest.raises(DecodeError, match="cut short"):
+        count_steps(FetchResponse.decode_in_steps(data[:-100], version))
+    with pytest.raises(ElementLimitError):
+        count_steps(FetchResponse.decode_in_steps(data, version, 0, 100))

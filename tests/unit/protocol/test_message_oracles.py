@@ -34,6 +34,9 @@ def test_kafka_reads_and_writes_every_message_and_default_as_we_do():
     assert not differences
 
 
+FIRST_OWN_TAG = 10_000  # of the fields that only nodes send each other, which a client must skip
+
+
 def kafka_python_pairs():
     theirs = {}
     for name in ("admin", "consumer", "metadata", "producer", "sasl"):
@@ -65,7 +68,8 @@ def test_kafka_python_finds_the_same_header_and_values_in_our_frames(ours, their
 def assert_same(ours, theirs, version):
     if isinstance(ours, Structure):
         # By position, since it has renamed some fields.
-        our_names = [field.name for field in ours.FIELDS if field.exists_in(version)]
+        fields = [field for field in ours.FIELDS if (field.tag or 0) < FIRST_OWN_TAG]
+        our_names = [field.name for field in fields if field.exists_in(version)]
         their_names = [name for name, f in theirs.fields.items() if f.for_version_q(version)]
         for our_name, their_name in zip(our_names, their_names, strict=True):
             assert_same(getattr(ours, our_name), getattr(theirs, their_name), version)

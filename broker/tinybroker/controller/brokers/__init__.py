@@ -1,0 +1,1 @@
+"""Which nodes belong to the cluster, which are alive, and which vote."""

@@ -1,0 +1,1 @@
+"""Who leads each partition, who is in sync, and where its replicas live."""

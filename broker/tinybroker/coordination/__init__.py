@@ -1,1 +1,0 @@
-"""The runtime under the group and transaction coordinators. Internal."""

@@ -1,0 +1,1 @@
+"""What all coordinators share: loading, writing, sweeping and replacing their shards."""

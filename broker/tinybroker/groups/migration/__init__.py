@@ -1,1 +1,0 @@
-"""A live group that changes from one protocol to the other, a member at a time."""

@@ -1,1 +1,0 @@
-"""One module for each Kafka API, and the table that lists them. Internal."""

@@ -1,1 +1,0 @@
-"""Enforcing the permissions in the handlers' table. Imported only when security is on."""

@@ -1,0 +1,1 @@
+"""What the `interceptor` reads from a request: its `contents`, and `sightings` for a `script`."""

@@ -1,0 +1,1 @@
+"""Answering Fetch requests, for followers and consumers alike."""

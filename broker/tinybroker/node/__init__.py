@@ -1,1 +1,0 @@
-"""Wiring of one node, and ownership of its tasks. Internal."""

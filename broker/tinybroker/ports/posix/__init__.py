@@ -1,0 +1,1 @@
+"""Linux and macOS. Import these modules from `ports.native`."""

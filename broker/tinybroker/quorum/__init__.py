@@ -1,1 +1,0 @@
-"""Pull-based Raft for the metadata log."""

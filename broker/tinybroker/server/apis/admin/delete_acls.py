@@ -1,0 +1,17 @@
+"""DeleteAcls, versions 1 to 3."""
+
+from tinybroker.server.apis.admin import AdminParts, forward
+from tinybroker.server.apis.admin.describe_acls import require_authorizer
+from tinybroker.server.apis.refusal import refusal
+from tinybroker.server.network.request_context import RequestContext
+from tinybroker_protocol.messages import DeleteAclsRequest, DeleteAclsResponse
+
+
+async def handle(
+    parts: AdminParts, context: RequestContext, request: DeleteAclsRequest
+) -> DeleteAclsResponse:
+    require_authorizer(parts)
+    return await forward(parts, context, request)
+
+
+refuse = refusal(filters="filter_results")

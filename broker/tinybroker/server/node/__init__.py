@@ -1,0 +1,1 @@
+"""Where a node's parts are built, connected, started and stopped. Begin at `broker_server`."""
