@@ -2,26 +2,26 @@
 
 import argparse
 import sys
-import time
-import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 
+from tests.simulation.attempt import attempt_seed
 from tests.simulation.mutations import MUTATIONS
-from tests.simulation.random_run import replay_command, run_seed
-from tests.simulation.violation import Violation
+from tests.simulation.random_run import replay_command
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
-    parser.add_argument("--seeds", type=_seeds, required=True, help="N, or A:B for A to B - 1")
+    parser.add_argument(
+        "--seeds", type=_seeds, required=True, help="N, or A:B for A to B - 1; commas join several"
+    )
     parser.add_argument("--jobs", type=int, default=1, help="processes to run them in")
     parser.add_argument("--trace", action="store_true", help="print faults and the nodes' logs")
     parser.add_argument("--break", dest="mutation", choices=MUTATIONS, help="break one rule")
     options = parser.parse_args()
-    attempt = partial(_attempt, trace=options.trace, mutation=options.mutation)
+    attempt = partial(attempt_seed, trace=options.trace, mutation=options.mutation)
     failed, faults, totals = [], Counter(), Counter()
     with ProcessPoolExecutor(options.jobs) if options.jobs > 1 else nullcontext() as pool:
         results = (pool.map if pool else map)(attempt, options.seeds)
@@ -45,19 +45,8 @@ def main():
 
 
 def _seeds(text):
-    first, _, end = text.partition(":")
-    return range(int(first), int(end or int(first) + 1))
-
-
-def _attempt(seed, *, trace, mutation):
-    started_s = time.process_time()
-    try:
-        with MUTATIONS[mutation].applied() if mutation else nullcontext():
-            outcome = run_seed(seed, print if trace else None)
-    except Exception as error:
-        brief = isinstance(error, Violation) and not (trace and error.__cause__)
-        outcome = str(error) if brief else traceback.format_exc()
-    return seed, outcome, time.process_time() - started_s
+    spans = (each.partition(":") for each in text.split(","))
+    return [n for first, _, end in spans for n in range(int(first), int(end or int(first) + 1))]
 
 
 if __name__ == "__main__":

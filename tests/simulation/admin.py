@@ -1,10 +1,14 @@
 """An operator: brings a cluster up, reshapes it, and says whether it is healthy."""
 
-from tests.simulation.client import OFFSETS, TRANSACTIONS, Client
+from tests.simulation.client import OFFSETS, SCHEMAS, TRANSACTIONS, Client
+from tests.simulation.schemas import Registrar
+from tests.support import share
 from tinybroker_protocol.messages import alter_partition_reassignments_request as reassignment
 from tinybroker_protocol.messages import alter_replica_log_dirs_request as moving
+from tinybroker_protocol.messages import create_partitions_request as growth
 from tinybroker_protocol.messages import create_topics_request as creation
 from tinybroker_protocol.messages import delete_records_request as deletion
+from tinybroker_protocol.messages import elect_leaders_request as election
 from tinybroker_protocol.messages import incremental_alter_configs_request as alteration
 from tinybroker_protocol.messages.delete_topics_request import DeleteTopicsRequest
 from tinybroker_protocol.messages.find_coordinator_request import FindCoordinatorRequest
@@ -13,9 +17,12 @@ from tinybroker_protocol.messages.remove_node_request import RemoveNodeRequest
 MIXED = ("events", 0)  # written with and without transactions
 TRIMMED = ("events", 1)  # its start is deleted now and then
 TABLE = ("table", 0)  # compacted
-PARTITIONS = (MIXED, TRIMMED, TABLE)
+AGING = ("aging", 0)  # under retention
+LOOSE = ("loose", 0)  # it has two replicas, and unclean elections
+SHARE_GROUP = "sharers"  # it reads all of MIXED
 
 _TOPIC_RESOURCE = 2
+_UNCLEAN = 1
 _PATIENCE_MS = 180_000
 
 
@@ -29,17 +36,26 @@ class Admin(Client):
         for _ in range(world.plan.nodes):
             world.add_machine()
         for machine in world.machines:
+            machine.founder |= world.plan.joining == "voters"
+            machine.join = world.machines[:1] if world.plan.joining == "founder" else None
             machine.start()
         await self.await_health()
-        small = {"internal.segment.bytes": world.plan.segment_bytes}
-        compacted = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": 0.1}
-        topics = [_topic("events", 2, small), _topic("table", 1, small | compacted)]
-        response = await self.call(self.any_node(), creation.CreateTopicsRequest(topics=topics))
-        for topic in response.topics:
+        request = creation.CreateTopicsRequest(topics=list(_topics(world)))
+        for topic in (await self.call(self.any_node(), request)).topics:
             self.expect(topic.error_code)
         for key_type, partition in enumerate((OFFSETS, TRANSACTIONS)):
-            await self.insist(None, FindCoordinatorRequest(key="any", key_type=key_type), 3)
-            assert len(world.image.topics[partition[0]].partitions) == 1
+            if partition in partitions_of(world.plan):
+                await self.insist(None, FindCoordinatorRequest(key="any", key_type=key_type), 3)
+                assert len(world.image.topics[partition[0]].partitions) == 1
+        if "share" in world.plan.workloads:
+            request = share.settings_request(SHARE_GROUP, auto_offset_reset="earliest")
+            self.expect((await self.call(self.any_node(), request)).responses[0].error_code)
+        if SCHEMAS in partitions_of(world.plan):
+            await Registrar(world).until_answered("PUT", "/config", {"compatibility": "FULL"})
+            await self.configure(SCHEMAS[0], "internal.segment.bytes", world.plan.segment_bytes)
+        if "throttles" in world.plan.workloads:
+            for side in ("leader", "follower"):
+                await self.configure(MIXED[0], f"{side}.replication.throttled.replicas", "*")
         await self.await_health()
 
     async def await_health(self, *, at_rest=True):
@@ -61,15 +77,20 @@ class Admin(Client):
         machine.removable = True
         return await self.call(self.any_node(), RemoveNodeRequest(node_id=machine.id))
 
-    async def forget(self, machine):
+    async def remove_for_good(self, machine):
         """Remove a machine that is gone for good, however many attempts that takes."""
-        while machine.id in self.world.image.brokers:
+        world = self.world
+        while machine.id in world.image.brokers:
             await self.remove(machine)
-            await self.world.clock.sleep(5000)
+            await world.clock.sleep(5000)
+            # With a minimum ISR of one, the machine may be all that the partition waits for.
+            state = world.state(LOOSE) if LOOSE in partitions_of(world.plan) else None
+            if state and state.leader < 0 and machine.id in state.replicas:
+                await self.elect_uncleanly(LOOSE)
 
-    async def set_min_isr(self, topic, count):
-        self.world.note("set min.insync.replicas of %s to %d", topic, count)
-        setting = alteration.AlterableConfig(name="min.insync.replicas", value=str(count))
+    async def configure(self, topic, name, value):
+        self.world.note("set %s of %s to %s", name, topic, value)
+        setting = alteration.AlterableConfig(name=name, value=str(value))
         resource = alteration.AlterConfigsResource(
             resource_type=_TOPIC_RESOURCE, resource_name=topic, configs=[setting]
         )
@@ -82,27 +103,78 @@ class Admin(Client):
         target = moving.AlterReplicaLogDir(path=directory, topics=[topic])
         await self.call(machine, moving.AlterReplicaLogDirsRequest(dirs=[target]))
 
-    async def create_or_delete(self, topic):
+    async def add_partition(self, topic):
+        self.world.note("give %s a second partition", topic)
+        wanted = growth.CreatePartitionsTopic(name=topic, count=2, assignments=None)
+        request = growth.CreatePartitionsRequest(topics=[wanted], timeout_ms=5000)
+        await self.call(self.any_node(), request)
+
+    async def create_or_delete(self, topic, node=None):
         self.world.note("create or delete %s", topic)
         if topic in self.world.image.topics:
             request = DeleteTopicsRequest(topic_names=[topic], timeout_ms=5000)
         else:
             request = creation.CreateTopicsRequest(topics=[_topic(topic, 1, {})], timeout_ms=5000)
-        await self.call(self.world.controller, request, 5)
+        await self.call(node or self.world.controller, request, 5)
 
     async def delete_before(self, partition, offset):
         self.world.note("delete %s before %d", partition, offset)
         cut = deletion.DeleteRecordsPartition(partition_index=partition[1], offset=offset)
         topic = deletion.DeleteRecordsTopic(name=partition[0], partitions=[cut])
         request = deletion.DeleteRecordsRequest(timeout_ms=1000, topics=[topic])
-        await self.call(self.world.leader(partition), request)
+        response = await self.call(self.world.leader(partition), request)
+        if response is not None and not response.topics[0].partitions[0].error_code:
+            self.world.note("%s starts at %d", partition, offset)
+            monitor = self.world.replicas
+            monitor.ledger(partition).note_start(offset, monitor.latest_epochs[partition])
+            return True
+        return False
+
+    async def elect_uncleanly(self, partition):
+        self.world.note("ask for an unclean election in %s", partition)
+        asked = election.TopicPartitions(topic=partition[0], partitions=[partition[1]])
+        request = election.ElectLeadersRequest(
+            election_type=_UNCLEAN, topic_partitions=[asked], timeout_ms=5000
+        )
+        await self.call(self.world.controller, request)
 
 
-def _topic(name, partitions, settings):
+def partitions_of(plan):
+    """Those that its workloads use."""
+    workloads = plan.workloads
+    optional = {
+        TABLE: "table" in workloads,
+        AGING: "retention" in workloads,
+        LOOSE: "unclean" in workloads,
+        OFFSETS: not {"offsets", "groups", "share"}.isdisjoint(workloads),
+        TRANSACTIONS: "transactions" in workloads,
+        SCHEMAS: "schemas" in workloads,
+    }
+    return (MIXED, TRIMMED, *(partition for partition, used in optional.items() if used))
+
+
+def _topics(world):
+    plan, random, partitions = world.plan, world.random, partitions_of(world.plan)
+    small = {"internal.segment.bytes": plan.segment_bytes}
+    yield _topic(MIXED[0], 2, small)
+    if TABLE in partitions:
+        compacted = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": 0.1}
+        rolling = {"segment.ms": 2000} if plan.expires_tombstones else {}
+        yield _topic(TABLE[0], 1, small | compacted | rolling)
+    if AGING in partitions:
+        limit = random.choice(({"retention.ms": 6000}, {"retention.bytes": 400}))
+        yield _topic(AGING[0], 1, limit | {"internal.segment.bytes": 300})
+    if LOOSE in partitions:
+        unclean = {"unclean.leader.election.enable": random.choice(("true", "true", "false"))}
+        settings = small | unclean | {"min.insync.replicas": 1}
+        yield _topic(LOOSE[0], 1, settings, replicas=min(2, plan.nodes))
+
+
+def _topic(name, partitions, settings, replicas=-1):
     return creation.CreatableTopic(
         name=name,
         num_partitions=partitions,
-        replication_factor=-1,
+        replication_factor=replicas,
         configs=[creation.CreatableTopicConfig(name=k, value=str(v)) for k, v in settings.items()],
     )
 
@@ -110,9 +182,11 @@ def _topic(name, partitions, settings):
 def ailments(world, at_rest):
     """Each way in which the cluster is not whole. `at_rest`: nobody writes, so copies are equal."""
     image, members = world.image, world.members
-    if absent := [m for m in members if not (m.process and m.process.ready and m.services)]:
+    if absent := [m for m in members if not (m.process and m.process.ready and m.components)]:
         yield f"{absent} are not ready"
         return
+    if stopping := [machine for machine in members if machine.process.stopping]:
+        yield f"{stopping} are stopping"
     live = [broker.id for broker in image.live_brokers()]
     if live != [machine.id for machine in members] or len(image.brokers) > len(live):
         yield f"the live brokers are {live} of {list(image.brokers)}, on {members}"
@@ -134,15 +208,15 @@ def ailments(world, at_rest):
 
 
 def _node_ailments(world, machine):
-    services = machine.services
-    quorum, broker = services.quorum, world.image.brokers.get(machine.id)
-    if broker is None or broker.epoch != services.replicas.broker_epoch:
+    components = machine.components
+    quorum, broker = components.quorum, world.image.brokers.get(machine.id)
+    if broker is None or broker.epoch != components.replicas.broker_epoch:
         yield f"{machine} is not registered"
     if quorum.leader is None or quorum.applied_offset != world.image.offset:
         yield f"{machine} follows {quorum.leader} at {quorum.applied_offset}"
     count = len(world.members)
     target = world.plan.settings.get("controller.quorum.target.voters", 3)
-    keys = [each.services.quorum.me.key for each in world.members]
-    voters = [voter for voter in quorum.roster.voters if voter.key in keys]
-    if not len(quorum.roster.voters) == len(voters) == min(target, count - 1 + count % 2):
-        yield f"{machine} has the voters {[voter.node_id for voter in quorum.roster.voters]}"
+    keys = [each.components.quorum.me.key for each in world.members]
+    voters = [voter for voter in quorum.member_set.voters if voter.key in keys]
+    if not len(quorum.member_set.voters) == len(voters) == min(target, count - 1 + count % 2):
+        yield f"{machine} has the voters {[voter.node_id for voter in quorum.member_set.voters]}"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tests.simulation.admin import PARTITIONS, TABLE
+from tests.simulation.admin import TABLE
 from tests.simulation.ledger import Entry, fates, stored_batches
 from tests.simulation.readers import Consumer, committed_offset
 from tests.simulation.violation import Violation
@@ -13,8 +13,8 @@ def ledger_fates(world, partition):
 
 
 async def audit(world, workload):
-    committed = {partition: ledger_fates(world, partition) for partition in PARTITIONS}
-    check_writes([*workload.producers, workload.careless, *workload.transactors], committed)
+    committed = {partition: ledger_fates(world, partition) for partition in workload.partitions}
+    check_writes(workload.writers, committed)
     for producer in workload.producers:
         check_order(producer)
     for transactor in workload.transactors:
@@ -22,13 +22,20 @@ async def audit(world, workload):
         offset = await committed_offset(transactor, transactor.name, transactor.partitions[0])
         if offset != allowed:
             raise Violation("torn transaction", f"{transactor.name} has {offset}, not {allowed}")
-    while await workload.keeper.check() is None:
-        await workload.keeper.back_off(None)
-    newcomers = [Consumer(world, "newcomer", each, committed_only=True) for each in PARTITIONS]
+    for keeper in workload.keepers:
+        while await keeper.check() is None:
+            await keeper.back_off(None)
+    for group in workload.groups:
+        await group.check_offsets()
+    for registrar in workload.registrars:
+        await registrar.audit()
+    for group in workload.share_groups:
+        await group.audit()
+    newcomers = [Consumer(world, "newcomer", each, committed_only=True) for each in committed]
     for consumer in workload.consumers + newcomers:
         await read_to_end(consumer)
         check_reading(consumer, committed[consumer.partition])
-    check_replicas(world)
+    await check_replicas(world)
 
 
 async def read_to_end(consumer):
@@ -49,8 +56,9 @@ def check_writes(writers, committed):
             raise Violation("duplicated record", f"{twice} in {partition}")
         if strange := values.keys() - {value for write in writes for _, value in write.pairs}:
             raise Violation("invented record", f"{sorted(strange)} in {partition}")
+        first_epoch = writers[0].world.replicas.ledger(partition).first_epoch
         for write in writes:
-            for entry in _acknowledged(write):
+            for entry in _acknowledged(write) if write.leader_epoch >= first_epoch else ():
                 if entry not in found:
                     kind = "moved record" if entry.value in values else "lost record"
                     raise Violation(kind, f"{entry} was acknowledged, and is not in {partition}")
@@ -96,14 +104,21 @@ def check_reading(consumer, found):
             raise Violation("aborted read", f"{name} has read {entry}")
     due = [entry for entry, visible in found.items() if visible or not consumer.committed_only]
     if consumer.partition == TABLE:
-        due = _last_of_each_key(due)
+        due = {entry.key: entry for entry in due}.values()
+        if consumer.world.plan.expires_tombstones:  # which a slow reader may then miss
+            due = [entry for entry in due if entry.value is not None]
     deleted = {offset for skipped in consumer.skipped for offset in skipped}
     if missed := [entry for entry in due if entry.offset not in deleted and entry not in seen]:
         raise Violation("lost record", f"{name} has missed {missed}")
 
 
-def check_replicas(world):
+async def check_replicas(world):
     """Read every replica from its start: byte for byte the ledger, or a fair compaction of it."""
+
+    def logs():
+        return (log for machine in world.members for log in machine.components.store.logs())
+
+    await world.until(lambda: not any(log.is_swapping or log.cuts_pending for log in logs()))
     for topic, index, state in world.image.partitions():
         partition = (topic.name, index)
         ledger = world.replicas.ledger(partition)
@@ -117,20 +132,11 @@ def check_replicas(world):
                     raise Violation("replicas differ", f"{ledger} on {machine}")
             elif not all(ledger.agrees(*each, compacted=True) for each in stored):
                 raise Violation("replicas differ", f"{ledger} on {machine}")
-            elif (kept := _table(batches)) != (due := _table(ledger.batches.values())):
-                detail = f"{ledger} on {machine} differs in {sorted(kept ^ due, key=repr)}"
-                raise Violation("compaction lost a value", detail)
+            elif fault := ledger.compaction_fault(batches):
+                raise Violation(fault[0], f"{ledger} on {machine}: {fault[1]}")
 
 
 def _acknowledged(write):
     if write.offset is None:
         return []
     return [Entry(write.offset + delta, *pair) for delta, pair in enumerate(write.pairs)]
-
-
-def _last_of_each_key(entries):
-    return list({entry.key: entry for entry in entries}.values())
-
-
-def _table(batches):
-    return set(_last_of_each_key(entry for entry, visible in fates(batches).items() if visible))

@@ -1,13 +1,16 @@
 """What all simulated clients share: connections, cached metadata and retries."""
 
-from tinybroker.client.channel import Dialer, Unreachable
-from tinybroker.config.topic_names import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
+from tinybroker.coordinators.groups.coordinator import GroupCoordinator
+from tinybroker.coordinators.schemas.coordinator import SchemaCoordinator
+from tinybroker.coordinators.transactions.coordinator import TransactionCoordinator
+from tinybroker.rpc.channel import Dialer, Unreachable
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.metadata_request import MetadataRequest, MetadataRequestTopic
 
 # One partition each, so the coordinator of every group, or every transaction, is its leader.
-OFFSETS = (OFFSETS_TOPIC, 0)
-TRANSACTIONS = (TRANSACTIONS_TOPIC, 0)
+OFFSETS = (GroupCoordinator.TOPIC.name, 0)
+TRANSACTIONS = (TransactionCoordinator.TOPIC.name, 0)
+SCHEMAS = (SchemaCoordinator.TOPIC.name, 0)
 
 NO_ANSWER = ErrorCode.NETWORK_EXCEPTION
 RETRIABLE = (

@@ -6,7 +6,7 @@ ACK = "ack"  # `machine` has acknowledged a write to `partition`
 VOTE = "vote"  # `machine` has voted for `other`
 CONTROLLER = "controller"  # `machine` has won the quorum's election
 METADATA = "metadata"  # `machine` is the first to apply some metadata
-ROSTER = "roster"  # `machine`, the controller, is changing the voters
+VOTER_CHANGE = "voter change"  # `machine`, the controller, is changing the voters
 LEADER = "leader"  # `machine` has begun to lead `partition`
 EXPANSION = "expansion"  # `machine` proposes to take `other` into the ISR of `partition`
 EVICTION = "eviction"  # `machine` proposes to drop `other` from it
@@ -40,18 +40,26 @@ class Events:
         finally:
             del self._waiting[future]
 
-    def tap(self, machine):
+    def tap(self, machine, node):
         """An interceptor for a node's requests, which only watches."""
+
+        def voted(request, answer):
+            granted = not answer.cancelled() and not answer.exception() and answer.result().granted
+            if granted and machine.components is node.components:
+                self._world.quorum.note_vote(machine, request)
+                self.emit(VOTE, machine, None, self._world.machine(request.node_id))
 
         def intercept(route, call, request):
             answer = route.serve(call, request)
             name = route.api.name
-            if name == "quorum_vote" and not request.pre_vote and answer.granted:
-                if machine.services is call.services:
-                    self._world.quorum.note_vote(machine, request)
-                    self.emit(VOTE, machine, None, self._world.machine(request.node_id))
+            if name == "quorum_vote" and not request.pre_vote:
+                answer.add_done_callback(lambda done: voted(request, done))
             elif name == "end_txn":
                 self.emit(END_TXN, machine)
+            elif name == "delete_records":
+                self._world.replicas.note_deletion(request)
             return answer
 
+        intercept.allows_runs = True
+        intercept.call_registry = lambda serve, user_agent, request: serve(request)
         return intercept

@@ -3,7 +3,9 @@
 import asyncio
 from collections import deque
 from contextvars import Context, ContextVar, copy_context
+from functools import partial
 from heapq import heappop, heappush
+from itertools import count
 
 from tests.simulation.violation import Violation
 
@@ -30,16 +32,11 @@ class Owner:
         self.loop.ready.extend(parked or ())
 
 
-class Handle:
-    __slots__ = ("arguments", "callback", "context")
+class Handle(list):
+    """A context, and a callback with its arguments. A list, so that making one runs no Python."""
 
-    def __init__(self, callback, arguments, context):
-        self.callback = callback
-        self.arguments = arguments
-        self.context = context
-
-    def cancel(self):
-        self.callback = self.arguments = None
+    __slots__ = ()
+    cancel = list.clear
 
 
 class Loop(asyncio.AbstractEventLoop):
@@ -53,21 +50,23 @@ class Loop(asyncio.AbstractEventLoop):
         self.ready = deque()
         self.failure = None
         self.after_instant = lambda: None
-        self.tasks = {}
+        self.tasks = []
+        self.create_future = partial(asyncio.Future, loop=self)
         self._timers = []
-        self._sequence = 0
+        self._sequence = count()
+        self._most_tasks = 0
 
     def run(self, is_done):
         """Run until `is_done()`, a failure, or there is nothing left to wait for."""
-        ready, timers = self.ready, self._timers
+        ready, timers, run_ready = self.ready, self._timers, self.run_ready
         while True:
-            self.run_ready()
+            run_ready()
             self.after_instant()
             if self.failure is not None or is_done():
                 return
             if ready:
                 continue
-            while timers and timers[0][2].callback is None:
+            while timers and not timers[0][2]:
                 heappop(timers)
             if not timers:
                 return
@@ -81,14 +80,15 @@ class Loop(asyncio.AbstractEventLoop):
             if not ready:
                 return
             handle = ready.popleft()
-            if handle.callback is None:
+            if not handle:
                 continue
-            owner = handle.context[OWNER]
+            context, call = handle
+            owner = context[OWNER]
             if owner.parked is not None:
                 owner.parked.append(handle)
                 continue
             try:
-                handle.context.run(handle.callback, *handle.arguments)
+                context.run(*call)
             except Exception as error:
                 self.fail(Violation.of("crash", f"a callback of {owner.name} raised", error))
         self.fail(Violation("spin", f"{owner.name} keeps running while no time passes"))
@@ -97,31 +97,36 @@ class Loop(asyncio.AbstractEventLoop):
         if self.failure is None:
             self.failure = error
 
-    def at(self, when_ms, context, callback, *arguments):
-        handle = Handle(callback, arguments, context)
-        self._sequence += 1
-        heappush(self._timers, (when_ms, self._sequence, handle))
+    def at(self, when_ms, context, *call):
+        handle = Handle((context, call))
+        heappush(self._timers, (when_ms, next(self._sequence), handle))
+        return handle
+
+    def after(self, delay_ms, callback):
+        """A `FakeClock`'s timer. Some time always passes, so that a loop of them is no spin."""
+        handle = Handle((copy_context(), (callback,)))
+        when_ms = self.now_ms + (delay_ms if delay_ms > 0.01 else 0.01)
+        heappush(self._timers, (when_ms, next(self._sequence), handle))
         return handle
 
     def time(self):
         return self.now_ms / 1000
 
-    def call_soon(self, callback, *arguments, context=None):
-        handle = Handle(callback, arguments, copy_context() if context is None else context)
+    def call_soon(self, *call, context=None):
+        handle = Handle((copy_context() if context is None else context, call))
         self.ready.append(handle)
         return handle
 
-    def create_future(self):
-        return asyncio.Future(loop=self)
-
     def create_task(self, coroutine, *, context=None):
-        """A task is kept until the end, so that a frozen one is not collected half-way."""
+        """A task is kept until it has ended well, so that a frozen one is not collected."""
+        if len(self.tasks) > self._most_tasks:
+            self.tasks = [t for t in self.tasks if not t.done() or t.cancelled() or t.exception()]
+            self._most_tasks = len(self.tasks) + 200
         task = asyncio.Task(coroutine, loop=self, context=context)
-        self.tasks[task] = None
+        self.tasks.append(task)
         return task
 
-    def get_debug(self):
-        return False
+    get_debug = bool  # every future asks, and this says False without a Python call
 
     def is_running(self):
         return True

@@ -13,8 +13,9 @@ _END = None  # what a stream carries after its last byte
 class Wires:
     """All the links. `digest` sums up every byte that was sent, and when."""
 
-    def __init__(self, loop, random, latency_ms):
+    def __init__(self, loop, random, latency_ms, refusal_ms):
         self.loop = loop
+        self.refusal_ms = refusal_ms
         self.machines = {}
         self.digest = 0
         self._random = random
@@ -91,6 +92,11 @@ class Network:
         machine = wires.machines[host]
         connected = loop.create_future()
 
+        def refuse():
+            if not connected.done():
+                connected.set_exception(ConnectionRefusedError())
+                connected.exception()  # its caller may be cancelled before it looks
+
         def attempt():
             if connected.done():
                 return
@@ -99,8 +105,10 @@ class Network:
             if not (both_ways and machine.powered):
                 wires.when_changed(self.process, attempt)
             elif remote is None or remote.listener is None:
-                connected.set_exception(ConnectionRefusedError())
-                connected.exception()  # its caller may be cancelled before it looks
+                if wires.refusal_ms and self.process.machine is not None:
+                    loop.at(loop.now_ms + wires.refusal_ms, self.process.context, refuse)
+                else:
+                    refuse()
             else:
                 near, far = Socket(self, address.port), Socket(remote, address.port)
                 near.peer, far.peer = far, near
@@ -139,6 +147,7 @@ class Socket:
         self._reading = True
         self._inbox = deque()
         self._last_arrival_ms = 0
+        self._last_sent = _END
         network.sockets[self] = None
 
     def open(self, make_protocol):
@@ -190,9 +199,15 @@ class Socket:
         network, peer = self.network, self.peer
         wires = network.wires
         travel_ms = wires.travel_ms(network.host, peer.network.host)
-        when_ms = self._last_arrival_ms = max(wires.loop.now_ms + travel_ms, self._last_arrival_ms)
+        when_ms = max(wires.loop.now_ms + travel_ms, self._last_arrival_ms)
         wires.digest = zlib.crc32(data or b"", wires.digest ^ int(when_ms))
-        wires.loop.at(when_ms, peer.network.process.context, peer._arrive, data)
+        catches_up = wires.loop.now_ms < when_ms == self._last_arrival_ms
+        if catches_up and data is not _END and self._last_sent is not _END:
+            self._last_sent += data  # as in TCP, what arrives together is read together
+        else:
+            self._last_arrival_ms = when_ms
+            self._last_sent = _END if data is _END else bytearray(data)
+            wires.loop.at(when_ms, peer.network.process.context, peer._arrive, self._last_sent)
         network.process.touch()
 
     def _retransmit(self):
@@ -219,7 +234,7 @@ class Socket:
             if data is _END:
                 self.abort()
             else:
-                self._protocol.data_received(data)
+                self._protocol.data_received(bytes(data))
 
     def _retry(self):
         if self.peer.network.powered:

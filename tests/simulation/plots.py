@@ -4,9 +4,7 @@ Evenly scattered faults hardly ever hit the few milliseconds in which a protocol
 """
 
 from tests.simulation import events
-from tests.simulation.admin import MIXED, TRIMMED
-from tests.simulation.client import OFFSETS
-from tests.simulation.faults import ALL_PARTITIONS
+from tests.simulation.admin import AGING, LOOSE, TABLE, TRIMMED
 
 _LONG_MS = 20_000
 _TRIGGERS = (
@@ -17,31 +15,46 @@ _TRIGGERS = (
     events.EXPANSION,
     events.LEADER,
     events.METADATA,
-    events.ROSTER,
+    events.VOTER_CHANGE,
     events.VOTE,
 )
 
 
 class Plots:
-    def __init__(self, world, faults, workload):
+    def __init__(self, world, admin, faults, workload):
         self._world = world
+        self._admin = admin
         self._faults = faults
         self._stir = workload.stir
         self._random = world.random
         self._session_ms = world.plan.session_ms
+        self._plots = {self._chain: 8} | faults.some_of(
+            {
+                self._strike_after_ack: 2,
+                self._strand_a_write: 2,
+                self._lose_the_last_in_sync: 2,
+                self._race_an_expansion: 2,
+                self._upset_an_election: 2,
+                self._strike_after_metadata: 2,
+                self._keep_a_replica_away: 1,
+                self._repair_the_last_in_sync: 2,
+            }
+        )
+        if world.plan.spares_one_replica:
+            self._plots[self._spare_one_replica] = 3
+        unused = () if "trimming" in world.plan.workloads else (TRIMMED,)
+        self._partitions = [each for each in faults.partitions if each not in unused]
+        self._partitions += [each for each in self._partitions if each in (AGING, LOOSE, TABLE)]
 
     async def play_one(self):
-        plots = {
-            self._chain: 10,
-            self._strike_after_ack: 2,
-            self._strand_a_write: 2,
-            self._lose_the_last_in_sync: 2,
-            self._race_an_expansion: 2,
-            self._upset_an_election: 2,
-            self._strike_after_metadata: 2,
-        }
-        plot = self._random.choices(list(plots), list(plots.values()))[0]
-        partition = self._random.choice((MIXED, TRIMMED, OFFSETS, *ALL_PARTITIONS))
+        partition, plot = self._random.choice(self._partitions), self._faults.pick(self._plots)
+        if self._random.random() < 0.5:
+            if partition == LOOSE:
+                plot = self._force_an_unclean_election
+            elif partition in (AGING, TRIMMED):
+                plot = self._random.choice((self._strand_a_write, self._keep_a_replica_away))
+            elif partition == TABLE and self._world.plan.expires_tombstones:
+                plot = self._keep_a_replica_away
         leader = self._world.leader(partition)
         followers = [self._world.machine(n) for n in self._world.state(partition).isr]
         followers = [each for each in followers if each is not leader]
@@ -77,7 +90,7 @@ class Plots:
                 self._faults.strike(event.machine)
 
     async def _strand_a_write(self, partition, leader, followers):
-        """The leader takes writes that nobody fetches, and later learns that it was replaced."""
+        """The leader writes and deletes where nobody follows, and then learns it was replaced."""
         cut = self._faults.isolate(leader, _LONG_MS)
         self._stir(partition)
         await self._next(events.LEADER, on=partition, sessions=3)
@@ -104,6 +117,26 @@ class Plots:
         faults.crash(last, 20, harshly=True)
         await self._next(events.LEADER, on=partition, sessions=3)
         faults.undo(hindrance)
+
+    async def _repair_the_last_in_sync(self, partition, leader, followers):
+        """All that are in sync go down. One loses its folder, and is first back, in two starts."""
+        world, faults, random = self._world, self._faults, self._random
+        behind, last, *rest = random.sample([leader, *followers], len(followers) + 1)
+        cut = faults.isolate(behind, _LONG_MS)
+        await world.until(lambda: behind.id not in world.state(partition).isr, _LONG_MS / 2)
+        self._stir(partition)
+        await self._next(events.ACK, on=partition)
+        away = [faults.kill(machine, _LONG_MS) for machine in rest]
+        stopped = faults.stop(last, _LONG_MS)
+        await world.until(lambda: last.process is None, 3 * self._session_ms)
+        faults.remove_folder(last, "/{}-{}".format(*partition))
+        faults.interrupt_start(last)
+        faults.undo(stopped)
+        await world.clock.sleep(self._session_ms / 2)
+        faults.undo(cut)
+        await self._next(events.LEADER, on=partition)
+        for each in away:
+            faults.undo(each)
 
     async def _race_an_expansion(self, partition, leader, followers):
         """A follower is let into the ISR, and stops fetching before the leader hears of it."""
@@ -135,13 +168,54 @@ class Plots:
         world, faults, controller = self._world, self._faults, self._world.controller
         absent, *others = self._random.sample(world.others(controller), len(world.members) - 1)
         cut = faults.isolate(absent, _LONG_MS)
-        faults.reassign(controller)
+        (faults.reassign if world.plan.moves_replicas else faults.change_topics)(controller)
         await self._next(events.METADATA, sessions=2)
         faults.isolate(controller, 2 * self._session_ms)
         for machine in others[:1]:
             faults.crash(machine, 5, harshly=True)
         faults.undo(cut)
         await self._next(events.CONTROLLER, sessions=2)
+
+    async def _keep_a_replica_away(self, partition, leader, followers):
+        """Records, tombstones and markers expire without it. Then it returns, and may lead."""
+        world, faults, random = self._world, self._faults, self._random
+        away = random.choice((faults.crash, faults.stop, faults.isolate))(followers[0], _LONG_MS)
+        for _ in range(random.randint(3, 8)):
+            self._stir(partition)
+            await world.clock.sleep(2000)
+        faults.undo(away)
+        await self._next(events.EXPANSION, on=partition, sessions=2)
+        await world.clock.sleep(random.choice((0, 100)))
+        faults.crash(world.leader(partition) or leader)
+
+    async def _spare_one_replica(self, partition, leader, followers):
+        """It goes down with every record. The others lose what they may, and are back first."""
+        world, faults, random = self._world, self._faults, self._random
+        self._stir(partition)
+        await world.clock.sleep(500)
+        spared, *rest = random.sample([leader, *followers], len(followers) + 1)
+        away = random.choice((faults.stop, faults.crash))(spared, _LONG_MS)
+        await world.until(lambda: spared.id not in world.state(partition).isr, self._session_ms)
+        for machine in rest:
+            faults.crash(machine, random.uniform(10, 500), harshly=True)
+        await self._next(events.LEADER, on=partition, sessions=2)
+        faults.undo(away)
+
+    async def _force_an_unclean_election(self, partition, leader, followers):
+        """The leader takes writes alone, and then only the replica that lacks them is left."""
+        world, faults = self._world, self._faults
+        behind = [faults.crash(each, _LONG_MS) for each in followers]
+        await world.until(lambda: len(world.state(partition).isr) == 1, 3 * self._session_ms)
+        self._stir(partition)
+        await self._next(events.ACK, on=partition)
+        away = self._random.choice((faults.crash, faults.isolate))(leader, _LONG_MS)
+        for each in behind:
+            faults.undo(each)
+        if not await self._next(events.LEADER, on=partition, sessions=2.5):
+            await self._admin.elect_uncleanly(partition)
+        self._stir(partition)
+        await self._next(events.ACK, on=partition)
+        faults.undo(away)
 
     async def _next(self, *kinds, on=None, sessions=1):
         return await self._world.events.next(

@@ -12,7 +12,8 @@ from tinybroker_protocol.messages.produce_request import (
 )
 
 _BY_NAME = 12  # the last version of Produce that names its topics
-_KEYS = 6
+_KEYS = 4
+_MS_PER_NEW_KEY = 10_000
 _WINDOW = 5
 
 
@@ -24,6 +25,7 @@ class Write:
         self.pairs = pairs
         self.batch = batch
         self.offset = None
+        self.leader_epoch = 0  # if it is acknowledged, then in this one or later
 
 
 class Writer(Client):
@@ -33,28 +35,35 @@ class Writer(Client):
         self._count = 0
 
     def draft(self, partition, *, tombstones=False, **producer):
-        pairs = []
+        """The keys in use change with time, so that one which is deleted mostly stays so."""
+        pairs, first_key = [], int(self.world.loop.now_ms) // _MS_PER_NEW_KEY
         for _ in range(self.random.randint(1, 3)):
             self._count += 1
-            key = b"key-%d" % self.random.randrange(_KEYS)
+            key = b"key-%d" % (first_key + self.random.randrange(_KEYS))
             pairs.append((key, f"{self.name}/{self._count}".encode()))
-        if tombstones and self.random.random() < 0.2:
-            pairs.append((b"key-%d" % self.random.randrange(_KEYS), None))
+        if tombstones and self.random.random() < 0.4:
+            pairs.append((b"key-%d" % max(0, first_key + self.random.randint(-3, 1)), None))
         now_ms = self.world.clock.wall_ms()
         batch = records.build_batch([records.Record(*pair, now_ms) for pair in pairs], **producer)
         self.writes.append(Write(partition, pairs, batch))
         return self.writes[-1]
 
-    async def send(self, node, write, *, acks=-1, transactional_id=None, version=_BY_NAME):
+    def random_timeout_ms(self):
+        return int(self.timeout_ms * self.random.choice((0.3, 0.9, 2)))
+
+    async def send(
+        self, node, write, *, acks=-1, transactional_id=None, version=_BY_NAME, timeout_ms=None
+    ):
         """Try once, and return the error code."""
         topic, index = write.partition
         data = PartitionProduceData(index=index, records=write.batch)
         request = ProduceRequest(
             transactional_id=transactional_id,
             acks=acks,
-            timeout_ms=int(self.timeout_ms * self.random.choice((0.3, 0.9, 2))),
+            timeout_ms=timeout_ms or self.random_timeout_ms(),
             topic_data=[TopicProduceData(name=topic, partition_data=[data])],
         )
+        write.leader_epoch = node.leader_epoch(write.partition) if node else 0
         response = await self.call(node, request, version)
         if response is None:
             return NO_ANSWER
@@ -71,10 +80,10 @@ class Writer(Client):
 
 
 class CarelessProducer(Writer):
-    """It writes with `acks=1` and never retries, which leaves logs that diverge."""
+    """It never retries. With `acks=1` it leaves logs that diverge."""
 
-    async def write(self, partition):
-        code = await self.send(await self.leader(partition), self.draft(partition), acks=1)
+    async def write(self, partition, acks=1):
+        code = await self.send(await self.leader(partition), self.draft(partition), acks=acks)
         self.expect(code, *RETRIABLE)
         if code:
             self.forget(partition)
@@ -90,26 +99,37 @@ class IdempotentProducer(Writer):
         self._producer_id = None
         self._sequence = 0
 
+    async def restart(self, node=None):
+        """Go on under a new id, from `node` if that gives one."""
+        request = InitProducerIdRequest(transactional_id=None)
+        response = await self.call(node, request)
+        if response is None or response.error_code:
+            code, response = await self.insist(None, request)
+            self.expect(code)
+        self.world.note("%s has the id %d", self.name, response.producer_id)
+        self._producer_id, self._sequence = response.producer_id, 0
+
     async def write(self, count=1):
         """Return the batches, at most five, once all are acknowledged."""
         if self._producer_id is None:
-            code, response = await self.insist(None, InitProducerIdRequest(transactional_id=None))
-            self.expect(code)
-            self._producer_id = response.producer_id
+            await self.restart()
         # A log that does not know the producer takes any sequence number, so the first goes alone.
         # So does each on a compacted log, where a rebuilt replica remembers only the last.
         alone = self._compacted or self._sequence == 0
         writes = [self._next() for _ in range(1 if alone else min(count, _WINDOW))]
         while unacknowledged := [write for write in writes if write.offset is None]:
             node, spawn = await self.leader(self.partition), self.world.tasks.spawn
-            first, *rest = [await t for t in [spawn(self.send(node, w)) for w in unacknowledged]]
-            if first == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER:
+            timeout_ms = self.random_timeout_ms()  # one for all, so that they can form a run
+            sends = [spawn(self.send(node, w, timeout_ms=timeout_ms)) for w in unacknowledged]
+            first, *rest = [await task for task in sends]
+            latest_epoch = max(write.leader_epoch for write in self.writes)
+            deposed = unacknowledged[0].leader_epoch < latest_epoch  # so it lacks earlier batches
+            if first == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER and not deposed:
                 detail = (
                     f"{node} refuses the batch after the last that {self.name} had acknowledged"
                 )
                 self.world.fail("sequence refused", detail)
-            self.expect(first, *RETRIABLE)
-            for code in rest:
+            for code in (first, *rest):
                 self.expect(code, ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, *RETRIABLE)
             if first or any(rest):
                 await self.back_off(self.partition)

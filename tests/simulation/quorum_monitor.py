@@ -1,17 +1,21 @@
 """Checks the metadata quorum from inside the nodes, after every instant in which one acted."""
 
 from tests.simulation import events
-from tinybroker.metadata.image import Image
+from tinybroker.coordinators.registry import holds_user_data
+from tinybroker.metadata.image import MetadataImage
 
 
 class QuorumMonitor:
     def __init__(self, world):
         self.cluster = None
-        self.image = Image()
+        self.image = MetadataImage()
         self.latest_winner = None
-        self.rosters = {}  # the last that each machine was seen with, and whether it was committed
+        self.member_sets = {}  # the last seen on each machine, and whether it was committed
         self.keys = {}  # by machine, for the disk that it has now
+        self.other_clusters = {}  # by machine, for a wiped founder and those that join it
+        self.clusters_in_use = set()  # those of them in which a user has made a topic
         self._world = world
+        self._sights = {}  # of each machine, all that the checks depend on, at the last look
         self._winners = {}
         self._votes = {}
         self._epochs = {}
@@ -20,30 +24,39 @@ class QuorumMonitor:
         self._applied_in_epoch = {}
         self._active = set()
 
-    def observe(self, machine, services):
+    def observe(self, machine, components):
         """Say whether the node is of our cluster; a wiped founder is not, for a moment."""
-        quorum, image = services.quorum, services.metadata.image
+        quorum, image = components.quorum, components.metadata.image
+        member_set, leads = quorum.member_set, (quorum._election.leader_state, quorum.is_leader)
+        sight = (quorum, quorum.epoch, image.offset, member_set, quorum.commit_offset, leads)
+        if sight == self._sights.get(machine):
+            return True
         self.cluster = self.cluster or quorum.cluster
         if quorum.cluster != self.cluster:
-            if image.topics:
-                self._world.fail("second cluster", f"{machine} has founded one, and holds topics")
+            self.other_clusters[machine] = quorum.cluster
+            if any(map(holds_user_data, image.topics)):
+                self.clusters_in_use.add(quorum.cluster)
             return False
+        self.other_clusters.pop(machine, None)
+        self._sights[machine] = sight
         epoch, key = quorum.epoch, quorum.me.key
-        if epoch < self._epochs.get(key, 0):
-            self._world.fail(
-                "quorum epoch went back", f"{machine} is in {epoch} after {self._epochs[key]}"
-            )
-        self._epochs[key], self.keys[machine] = epoch, key
-        if image.offset != self._applied.get(services):
-            self._check_image(machine, services, image, epoch)
-        roster = quorum.roster
-        before, _ = self.rosters.get(machine, (roster, True))
-        self.rosters[machine] = roster, quorum.roster_committed
+        if epoch < (latest := self._epochs.get((machine, key), 0)):
+            self._world.fail("quorum epoch went back", f"{machine} is in {epoch} after {latest}")
+        self._epochs[machine, key], self.keys[machine] = epoch, key
+        if image.offset != self._applied.get(components):
+            self._check_image(machine, components, image, epoch)
+        before, _ = self.member_sets.get(machine, (member_set, True))
+        self.member_sets[machine] = member_set, quorum.member_set_committed
         if quorum.leader is quorum.me:
             self._check_leader(machine, quorum, epoch)
-            if roster is not before and roster.voters != before.voters:
-                self._world.events.emit(events.ROSTER, machine)
+            if member_set is not before and member_set.voters != before.voters:
+                self._world.events.emit(events.VOTER_CHANGE, machine)
         return True
+
+    def forget(self, machine):
+        """Its disk is empty."""
+        self.keys.pop(machine, None)
+        self.other_clusters.pop(machine, None)
 
     def note_vote(self, machine, request):
         voter = (request.voter_directory_id, request.epoch)
@@ -71,11 +84,11 @@ class QuorumMonitor:
                     f" and {max(earlier)} was committed before",
                 )
 
-    def _check_image(self, machine, services, image, epoch):
+    def _check_image(self, machine, components, image, epoch):
         world, offset = self._world, image.offset
-        if offset < self._applied.get(services, 0):
+        if offset < self._applied.get(components, 0):
             world.fail("metadata went back", f"{machine} is at offset {offset} again")
-        self._applied[services] = offset
+        self._applied[components] = offset
         self._applied_in_epoch[epoch] = max(offset, self._applied_in_epoch.get(epoch, 0))
         if offset not in self._contents:
             self._contents[offset] = _content(image.copy())

@@ -29,6 +29,10 @@ class Consumer(Client):
 
     async def poll(self, *, wait_ms=0, max_bytes=1 << 20):
         node = await self.leader(self.partition)
+        await self._act_on(node, await self.fetch(node, wait_ms, max_bytes))
+
+    async def fetch(self, node, wait_ms=0, max_bytes=1 << 20, rack=""):
+        """The partition's answer, or None."""
         topic, index = self.partition
         position = FetchPartition(
             partition=index,
@@ -41,10 +45,13 @@ class Consumer(Client):
             min_bytes=1,
             isolation_level=int(self.committed_only),
             session_epoch=-1,
+            rack_id=rack,
             topics=[FetchTopic(topic=topic, partitions=[position])],
         )
         response = await self.call(node, request, 12)
-        answer = response and response.responses[0].partitions[0]
+        return response and response.responses[0].partitions[0]
+
+    async def _act_on(self, node, answer):
         if answer and answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
             await self._skip_to_start(node)
         elif not answer or answer.error_code:
@@ -79,6 +86,37 @@ class Consumer(Client):
             self.world.fail("lost record", detail)
         self.skipped.append(range(self.position, answer.offset))
         self.position = answer.offset
+
+
+class RackConsumer(Consumer):
+    """Reads where the leader sends it. It changes its rack often, and may stay with a follower
+    long after that has left the ISR."""
+
+    def __init__(self, world, name, partition, *, committed_only):
+        super().__init__(world, name, partition, committed_only=committed_only)
+        self._follower = None
+
+    async def poll(self, *, wait_ms=0, max_bytes=1 << 20):
+        leader, rack = await self.leader(self.partition), f"rack-{self.any_node().id}"
+        if self._follower is None or self.random.random() < 0.2:
+            self._follower = None
+            answer = await self.fetch(leader, wait_ms, max_bytes, rack)
+            if not answer or answer.preferred_read_replica < 0:
+                return await self._act_on(leader, answer)
+            self._follower = self.world.machine(answer.preferred_read_replica)
+        answer = await self.fetch(self._follower, wait_ms, max_bytes, rack)
+        if not answer or answer.error_code:  # only the leader says what is out of range
+            self.expect(answer and answer.error_code, ErrorCode.OFFSET_OUT_OF_RANGE, *RETRIABLE)
+            self._follower = None
+            return self.forget(self.partition)
+        self._take(answer)
+        committed = min(
+            answer.high_watermark, self.world.replicas.ledger(self.partition).end_offset
+        )
+        if answer.records and self.position > committed:
+            detail = f"{self._follower} gave {self.name} up to {self.position}, above {committed}"
+            self.world.fail("uncommitted read", detail)
+        return None
 
 
 async def ask_offset(client, node, partition, timestamp, *, committed_only=False):
@@ -157,17 +195,12 @@ class OffsetKeeper(Client):
         node = await self.leader(OFFSETS)
         if self.leader_epoch(OFFSETS) < world.replicas.latest_epochs[OFFSETS]:
             return self.forget(OFFSETS)
-        if not node or not _knows_epoch(node, self.leader_epoch(OFFSETS)):
+        if not node or node.leader_epoch(OFFSETS) < self.leader_epoch(OFFSETS):
             return None
         offset = await committed_offset(self, self.name, self._partition, attempts=1)
         if offset is not None and offset != self._acknowledged and offset not in self._unsettled:
             world.fail("committed offset", f"{node} has {offset} after {self._acknowledged}")
         return offset
-
-
-def _knows_epoch(machine, epoch):
-    topic = machine.services and machine.services.metadata.image.topics.get(OFFSETS[0])
-    return topic and topic.partitions[0].leader_epoch >= epoch
 
 
 async def committed_offset(client, group, partition, **retrying):

@@ -50,7 +50,7 @@ class Stage:
         check_writes([self.producer], {self.partition: committed})
         check_order(self.producer)
         check_reading(consumer, committed)
-        check_replicas(self.world)
+        await check_replicas(self.world)
         return [entry.value for entry in consumer.seen]
 
 

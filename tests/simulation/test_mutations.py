@@ -1,23 +1,39 @@
 """The checker is worth something only if it fails a broker that is wrong."""
 
-from itertools import chain
+from itertools import chain, islice
 from traceback import extract_tb
 
 import pytest
 
 from tests.simulation.mutations import MUTATIONS
+from tests.simulation.plan import draw_plan
 from tests.simulation.random_run import run_seed
 from tests.simulation.violation import Violation
 
-SEARCHED = range(200)
+SEARCHED = range(2000)
+MOST_TRIED = 200
 
-# Where a search starts, if not at 0. A change to the broker may shift it, which only costs time.
+# Where a search starts. A change to the broker may shift it, which only costs time.
 LAST_FOUND_AT = {
-    "high-watermark-ignores-joining-replicas": 1,
-    "truncation-keeps-producer-state": 15,
-    "metadata-is-fetched-before-it-is-synced": 2,
-    "aborted-value-supersedes-in-compaction": 11,
-    "coordinator-answers-before-the-commit": 9,
+    "transaction-times-out-by-the-date-alone": 27,
+    "high-watermark-ignores-joining-replicas": 8,
+    "high-watermark-ignores-leaving-replicas": 5,
+    "high-watermark-moves-below-the-minimum": 15,
+    "follower-serves-uncommitted-records": 15,
+    "divergence-ignores-epochs": 1,
+    "lost-leadership-acknowledges-waiting-writes": 2,
+    "truncation-keeps-producer-state": 9,
+    "unclean-restart-stays-electable": 1,
+    "second-start-forgets-a-loss": 28,
+    "replica-that-left-earlier-is-not-awaited": 36,
+    "metadata-is-fetched-before-it-is-synced": 7,
+    "coordinator-answers-before-the-commit": 12,
+    "classic-group-takes-any-commit": 45,
+    "partition-is-assigned-before-it-is-revoked": 50,
+    "node-serves-metadata-that-it-cannot-update": 25,
+    "reserve-is-never-used": 20,
+    "full-leader-keeps-its-partitions": 41,
+    "registry-answers-before-the-commit": 17,
 }
 ALWAYS_RUN = (
     "new-leader-answers-latest-at-once",
@@ -27,14 +43,15 @@ ALWAYS_RUN = (
 )
 
 
-def first_failure(mutation, first_seed):
-    for seed in chain([first_seed], SEARCHED):
+def first_failure(mutation, first_seeds):
+    suitable = (seed for seed in SEARCHED if mutation.suits(draw_plan(seed)))
+    for seed in chain(first_seeds, islice(suitable, MOST_TRIED)):
         try:
             with mutation.applied():
                 run_seed(seed)
         except Violation as violation:
             return seed, violation
-    pytest.fail(f"no seed in {SEARCHED} notices")
+    pytest.fail(f"none of {MOST_TRIED} seeds notices")
 
 
 @pytest.mark.parametrize(
@@ -42,7 +59,8 @@ def first_failure(mutation, first_seed):
     [pytest.param(n, marks=() if n in ALWAYS_RUN else pytest.mark.slow) for n in MUTATIONS],
 )
 def test_a_seed_fails_when_a_rule_is_broken(name):
-    seed, violation = first_failure(MUTATIONS[name], LAST_FOUND_AT.get(name, 0))
+    hint = [LAST_FOUND_AT[name]] if name in LAST_FOUND_AT else []
+    seed, violation = first_failure(MUTATIONS[name], hint)
     print(f"{name}: seed {seed} finds {violation}")
 
     assert not origin(violation).endswith("mutations.py"), "the mutation is out of date"
@@ -56,4 +74,6 @@ def origin(violation):
 
 
 def test_each_of_the_rules_that_keep_data_has_a_mutation():
-    assert {mutation.rule for mutation in MUTATIONS.values()} >= {2, 6, 7, 8, 9, 12, 16, 17}
+    numbered, subjects = (2, 6, 7, 8, 9, 12, 13, 16, 17), ("identity", "coordinators", "full disk")
+
+    assert {mutation.rule for mutation in MUTATIONS.values()} >= {*numbered, *subjects}

@@ -140,7 +140,7 @@ def test_with_every_write_synced_nothing_vanishes_when_all_nodes_lose_power():
 def test_a_wiped_founder_restarted_with_its_old_command_forms_no_second_cluster(down_ms):
     async def scenario(world, stage):
         values = await stage.write(3)
-        founder, cluster_id = world.machine(1), world.machine(1).services.cluster_id
+        founder, cluster_id = world.machine(1), world.machine(1).components.cluster_id
         founder.wipe()
         await world.clock.sleep(down_ms)
 
@@ -148,8 +148,8 @@ def test_a_wiped_founder_restarted_with_its_old_command_forms_no_second_cluster(
         values += await stage.write(3)
 
         assert await stage.read() == values
-        assert [machine.services.cluster_id for machine in world.machines] == [cluster_id] * 3
-        assert founder.services.node_id == 1
+        assert [machine.components.cluster_id for machine in world.machines] == [cluster_id] * 3
+        assert founder.components.node_id == 1
 
     play(scenario)
 
@@ -183,13 +183,13 @@ def test_a_laptop_sleeps_for_an_hour_and_nothing_is_elected_or_evicted():
         values = await stage.write(3)
         writing = world.tasks.spawn(stage.write())
         await world.clock.sleep(2)
-        before = world.controller.services.quorum.epoch, world.image.offset
+        before = world.controller.components.quorum.epoch, world.image.offset
 
         await world.suspend(HOUR_MS)
         values += await writing
         await world.clock.sleep(10_000)
 
-        assert (world.controller.services.quorum.epoch, world.image.offset) == before
+        assert (world.controller.components.quorum.epoch, world.image.offset) == before
         assert await stage.read() == values
 
     play(scenario)
@@ -210,7 +210,7 @@ def test_a_voter_that_is_gone_for_good_is_replaced_by_a_fresh_node():
 
         assert await stage.read() == values
         assert fresh.id in stage.state.isr
-        assert fresh.services.quorum.roster.is_voter(fresh.services.quorum.me)
+        assert fresh.components.quorum.member_set.is_voter(fresh.components.quorum.me)
 
     play(scenario, seeds=[0])
 
@@ -276,7 +276,7 @@ def test_the_replicas_of_a_directory_that_stays_failed_are_copied_to_other_nodes
         machine = stage.leader
         await stage.admin.move(stage.partition, machine, SECOND_DIRECTORY)
         await stage.wait_until(lambda: stage.log(machine).path.startswith(SECOND_DIRECTORY))
-        sound = [log for log in machine.services.store.logs() if FIRST_DIRECTORY in log.path]
+        sound = [log for log in machine.components.store.logs() if FIRST_DIRECTORY in log.path]
         machine.fail_second_directory()
         values += await stage.write()
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.simulation.plan import draw_plan
 from tests.simulation.random_run import FEWEST_FAULTS, LOAD_MS, replay_command, run_seed
 
 ROOT = Path(__file__).parents[2]
@@ -23,7 +24,9 @@ def simulator(*arguments, hash_seed=0):
     )
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize(
+    "seed", [pytest.param(n, marks=() if n < 30 else pytest.mark.slow) for n in range(100)]
+)
 def test_the_guarantee_holds_through_a_minute_of_faults(seed):
     print(f"To replay this seed: {replay_command(seed)}")
 
@@ -32,6 +35,12 @@ def test_the_guarantee_holds_through_a_minute_of_faults(seed):
     assert outcome.duration_ms >= LOAD_MS
     assert len(outcome.faults) >= FEWEST_FAULTS
     assert outcome.acknowledged > 0
+
+
+def test_a_quarter_of_the_seeds_keep_the_default_timers():
+    plans = [draw_plan(seed) for seed in range(400)]
+
+    assert sum("broker.session.timeout.ms" not in plan.settings for plan in plans) >= 100
 
 
 def test_a_seed_replays_byte_for_byte_whatever_the_hash_seed_and_whatever_ran_before():

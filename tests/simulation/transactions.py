@@ -20,6 +20,7 @@ _FENCED = (
     ErrorCode.PRODUCER_FENCED,
     ErrorCode.TRANSACTION_ABORTABLE,
 )
+_SHORT_TIMEOUT_MS = 3000
 _PROMPT_MS = 200  # EndTxn waits longer than this for its markers
 
 
@@ -42,6 +43,7 @@ class TransactionalProducer(Writer):
         self.transactions = []
         self._kip_890 = kip_890
         self._producer = None
+        self._has_long_timeout = False
         self._sequences = {}
 
     async def transact(self):
@@ -67,10 +69,24 @@ class TransactionalProducer(Writer):
         if not self._kip_890 and not (whole and prompt and unanswered == self.unanswered):
             self._producer = None
 
-    async def initialise(self):
+    async def leave_open(self, partition):
+        """Begin a transaction that only its time-out, or a search for hanging ones, will end."""
+        await self.initialise(_SHORT_TIMEOUT_MS)
+        self.transactions.append(Transaction(len(self.transactions) + 1))
+        await self._write(self.transactions[-1], partition, 10)
+        self._producer = None
+
+    async def finish(self):
+        """A transaction with a short time-out is left to the coordinator."""
+        if self._has_long_timeout:
+            await self.initialise()
+
+    async def initialise(self, timeout_ms=None):
         """This also aborts whatever is open."""
+        timeout_ms = timeout_ms or self.random.choice((_SHORT_TIMEOUT_MS, 60_000))
+        self._has_long_timeout = timeout_ms > _SHORT_TIMEOUT_MS
         request = InitProducerIdRequest(
-            transactional_id=self.name, transaction_timeout_ms=self.random.choice((3000, 60_000))
+            transactional_id=self.name, transaction_timeout_ms=timeout_ms
         )
         code, response = await self.insist(TRANSACTIONS, request)
         self.expect(code)

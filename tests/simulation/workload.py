@@ -1,32 +1,32 @@
 """The clients of a random run. They trickle, and burst when a fault is near."""
 
 from tests.simulation import events
-from tests.simulation.admin import MIXED, PARTITIONS, TABLE, TRIMMED
-from tests.simulation.client import OFFSETS, TRANSACTIONS
+from tests.simulation.admin import AGING, LOOSE, MIXED, TABLE, TRIMMED, partitions_of
+from tests.simulation.client import OFFSETS, SCHEMAS, TRANSACTIONS
+from tests.simulation.groups import CLASSIC, CONSUMER, Group
+from tests.simulation.plan import GROUP_SESSION_MS
 from tests.simulation.producers import CarelessProducer, IdempotentProducer
-from tests.simulation.readers import Consumer, EndWatcher, OffsetKeeper
+from tests.simulation.readers import Consumer, EndWatcher, OffsetKeeper, RackConsumer
+from tests.simulation.schemas import Registrar
+from tests.simulation.share_groups import ShareGroup
 from tests.simulation.transactions import TransactionalProducer
 from tinybroker.ports.signal import Signal
 
 
 class Workload:
+    """Every run writes and reads `MIXED`. The plan says what else it does."""
+
     def __init__(self, world, admin):
-        self.producers = [
-            IdempotentProducer(world, f"writer-{n}", partition, compacted=partition == TABLE)
-            for n, partition in enumerate(PARTITIONS)
-        ]
-        self.careless = CarelessProducer(world, "careless")
-        self.transactors = [
-            TransactionalProducer(world, name, (MIXED, TABLE), kip_890=name == "txn-new")
-            for name in ("txn-old", "txn-new")
-        ]
-        self.consumers = [
-            Consumer(world, f"reader-{n}", partition, committed_only=committed_only)
-            for n, (partition, committed_only) in enumerate(
-                [(MIXED, False), (MIXED, True), (TRIMMED, False), (TABLE, True)]
-            )
-        ]
-        self.keeper = OffsetKeeper(world, "keeper", MIXED)
+        internal = (OFFSETS, TRANSACTIONS, SCHEMAS)
+        self.partitions = [p for p in partitions_of(world.plan) if p not in internal]
+        self.writers = []
+        self.producers = []
+        self.transactors = []
+        self.consumers = []
+        self.keepers = []
+        self.groups = []
+        self.registrars = []
+        self.share_groups = []
         self._watcher = EndWatcher(world, "watcher")
         self._world = world
         self._admin = admin
@@ -35,17 +35,12 @@ class Workload:
         self._loops = []
         self._running = True
 
-    async def start(self):
-        for producer in self.producers:
-            await producer.write()  # so that none gets its id from a wiped founder
-            self._repeat(9000, producer.partition, self._produce, producer)
-        self._repeat(15_000, MIXED, self.careless.write, MIXED)
-        for transactor in self.transactors:
-            self._repeat(20_000, TRANSACTIONS, transactor.transact)
-        for consumer in self.consumers:
-            self._repeat(15_000, consumer.partition, self._consume, consumer)
-        self._repeat(18_000, OFFSETS, self._keep_offsets)
-        self._repeat(30_000, None, self._trim)
+    def start(self):
+        self._add_producer(MIXED)
+        self._add_careless(15_000, MIXED, acks=1)
+        self._add_consumer(MIXED, committed_only=False)
+        for name in self._world.plan.workloads:
+            getattr(self, f"_start_{name}")()
         self._world.tasks.spawn(self._watch_ends())
 
     def stir(self, partition=None):
@@ -61,8 +56,87 @@ class Workload:
             signal.notify()
         for task in self._loops:
             await task
+        for group in self.groups:
+            await group.converge()
         for transactor in self.transactors:
-            await transactor.initialise()
+            await transactor.finish()
+
+    def _start_table(self):
+        self._add_producer(TABLE)
+        self._add_consumer(TABLE, committed_only=True)
+
+    def _start_transactions(self):
+        for name in ("txn-old", "txn-new"):
+            transactor = TransactionalProducer(
+                self._world, name, (MIXED, TABLE), kip_890=name == "txn-new"
+            )
+            self.transactors.append(transactor)
+            self.writers.append(transactor)
+            self._repeat(20_000, TRANSACTIONS, transactor.transact)
+        self._add_consumer(MIXED, committed_only=True)
+
+    def _start_offsets(self):
+        self.keepers.append(OffsetKeeper(self._world, "keeper", MIXED))
+        self._repeat(18_000, OFFSETS, self._keep_offsets, self.keepers[-1])
+
+    def _start_groups(self):
+        protocols = self._random.choice(([CLASSIC], [CONSUMER], [CLASSIC, CONSUMER]))
+        self.groups.append(Group(self._world, "group", protocols))
+        for member in self.groups[-1].members:
+            self._repeat(GROUP_SESSION_MS / 4, OFFSETS, member.step)
+
+    def _start_schemas(self):
+        self.registrars.append(Registrar(self._world))
+        self._repeat(5000, SCHEMAS, self.registrars[-1].step)
+
+    def _start_racks(self):
+        """Whatever is read from a leader is also read from its followers."""
+        for model in list(self.consumers):
+            name, partition = f"rack-{model.name}", model.partition
+            consumer = RackConsumer(
+                self._world, name, partition, committed_only=model.committed_only
+            )
+            self.consumers.append(consumer)
+            self._repeat(8000, partition, self._consume, consumer)
+
+    def _start_throttles(self):
+        """The plan has the rates, and the operator has listed the replicas."""
+
+    def _start_share(self):
+        self.share_groups.append(ShareGroup(self._world))
+        self._add_producer(MIXED, 4000)
+        for member in self.share_groups[-1].members:
+            self._repeat(3000, MIXED, member.step)
+
+    def _start_trimming(self):
+        producer = self._add_producer(TRIMMED, 6000)
+        self._add_consumer(TRIMMED, committed_only=False)
+        self._repeat(15_000, TRIMMED, self._trim, producer)
+
+    def _start_retention(self):
+        self._add_careless(4000, AGING, acks=-1)
+        self._add_consumer(AGING, committed_only=False)
+
+    def _start_unclean(self):
+        self._world.replicas.accept_losses([LOOSE])
+        self._add_careless(6000, LOOSE, acks=-1)
+
+    def _add_producer(self, partition, mean_ms=9000):
+        name = f"writer-{len(self.producers)}"
+        producer = IdempotentProducer(self._world, name, partition, compacted=partition == TABLE)
+        self.producers.append(producer)
+        self.writers.append(producer)
+        self._repeat(mean_ms, partition, self._produce, producer)
+        return producer
+
+    def _add_careless(self, mean_ms, partition, *, acks):
+        self.writers.append(CarelessProducer(self._world, f"careless-{partition[0]}"))
+        self._repeat(mean_ms, partition, self.writers[-1].write, partition, acks)
+
+    def _add_consumer(self, partition, *, committed_only):
+        name = f"reader-{len(self.consumers)}"
+        self.consumers.append(Consumer(self._world, name, partition, committed_only=committed_only))
+        self._repeat(15_000, partition, self._consume, self.consumers[-1])
 
     def _repeat(self, mean_ms, partition, step, *arguments):
         signal = Signal(self._world.clock)
@@ -78,6 +152,8 @@ class Workload:
         self._loops.append(self._world.tasks.spawn(repeat()))
 
     async def _produce(self, producer):
+        if self._random.random() < 0.05:
+            await producer.restart()
         await producer.write(self._random.choice((1, 1, 2, 4)))
 
     async def _consume(self, consumer):
@@ -86,13 +162,13 @@ class Workload:
             wait_ms=random.choice((0, 1000)), max_bytes=random.choice((250, 1 << 20, 1 << 20))
         )
 
-    async def _keep_offsets(self):
-        await self.keeper.check()
-        await self.keeper.commit()
+    async def _keep_offsets(self, keeper):
+        await keeper.check()
+        await keeper.commit()
 
-    async def _trim(self):
+    async def _trim(self, producer):
         """The producer's last five batches stay, since a log needs them to recognise a retry."""
-        writes = self.producers[PARTITIONS.index(TRIMMED)].writes[:-5]
+        writes = producer.writes[:-5]
         if writes and writes[-1].offset is not None:
             await self._admin.delete_before(TRIMMED, writes[-1].offset)
 

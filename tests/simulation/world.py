@@ -27,16 +27,20 @@ class World:
         self.loop = loop
         self.plan = plan
         self.random = Random(seed)
-        self.wires = Wires(loop, Random(self.random.getrandbits(64)), plan.latency_ms)
+        self.wires = Wires(
+            loop, Random(self.random.getrandbits(64)), plan.latency_ms, plan.refusal_ms
+        )
         self.machines = []
+        self.copies = []
         self.processes = []
         self.touched = {}
-        self.outside = Process(self, CLIENTS, None)
+        self.outside = Process(self, CLIENTS)
         self.clock = self.outside.ports.clock
         self.tasks = Tasks(self.clock, loop.fail)
         self.events = Events(self)
         self.quorum = QuorumMonitor(self)
         self.replicas = ReplicaMonitor(self)
+        self.on_refusal = lambda machine, message: machine.disk.full and "No space" in message
         self._trace = trace
         loop.after_instant = self._observe
 
@@ -70,12 +74,20 @@ class World:
 
     def log(self, machine, partition):
         topic, index = partition
-        services = machine.services
-        return services and services.store.get(self.image.topics[topic].id, index)
+        components = machine.components
+        return components and components.store.get(self.image.topics[topic].id, index)
 
     def add_machine(self):
         self.machines.append(Machine(self, len(self.machines) + 1))
         return self.machines[-1]
+
+    def add_copy(self, original):
+        """A machine at a new address, with a copy of another's disk. It is none of `members`."""
+        copy = Machine(self, original.id, f"{original.host}-copy{len(self.copies) + 1}")
+        copy.disk, copy.may_refuse = original.disk.copy(), True
+        copy.founder, copy.join, copy.settings = original.founder, original.join, original.settings
+        self.copies.append(copy)
+        return copy
 
     def cut(self, sources, targets, *, both_ways=True):
         """Cut the links between machines, or `CLIENTS`. Returns the function that heals them."""
@@ -130,17 +142,17 @@ class World:
 
     def _observe(self):
         if self.touched:
-            touched = [self.wires.machines.get(process.name) for process in self.touched]
+            touched = list(self.touched)
             self.touched.clear()
             for machine in touched:
-                services = machine and machine.services
-                if services and self.quorum.observe(machine, services):
-                    self.outside.context.run(self.replicas.observe, machine, services)
+                components = machine and machine.components
+                if components and self.quorum.observe(machine, components):
+                    self.outside.context.run(self.replicas.observe, machine, components)
 
     def close(self):
         """Unwind every coroutine now, so that none is left for the garbage collector."""
         failure = self.loop.failure
-        for machine in self.machines:
+        for machine in self.machines + self.copies:
             machine.process = None
         self.tasks.cancel_all()
         for process in self.processes:
@@ -171,7 +183,7 @@ class _Logs(logging.Handler):
 
     def emit(self, record):
         world, process = self._world, OWNER.get(None)
-        machine = process and world.wires.machines.get(process.name)
+        machine = getattr(process, "machine", None)
         if machine is None or machine.process is not process:
             return
         world.note("%s %s", record.levelname, record.getMessage(), who=machine.host)
