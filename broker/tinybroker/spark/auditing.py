@@ -1,47 +1,53 @@
 """Compares a topic with its archive by joining the two, since offsets have gaps."""
 
 import collections
+import functools
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as f
 
 from tinybroker.client import configs, topics
-from tinybroker.client.session import Session
+from tinybroker.client.session import ClientSession
 from tinybroker.spark import kafka, tables
-from tinybroker.spark.archive_directory import ArchiveDirectory, State
+from tinybroker.spark.archive_directory import ArchiveDirectory, batch_of
+from tinybroker.spark.archives.columns import archive_rows
+from tinybroker.spark.archives.state import ArchiveState
 from tinybroker.spark.failures import one_line
+from tinybroker.spark.locations import Location
 from tinybroker.spark.results import Audit, Finding, Progress
 
 MAX_FINDINGS = 1000
 
 _MATCHED, _ARCHIVE_ONLY = "matched", "archive only"
+_ROWS_PER_TASK = 2_000_000
+_PLACE = ("partition", "offset")
 
 
 def audit(
     spark: Callable[[], SparkSession],
-    session: Session,
+    session: ClientSession,
     topic: str,
-    path: Path,
+    path: Location,
     allow_pending: bool,
     progress: Progress,
 ) -> Audit:
-    directory = ArchiveDirectory(path)
-    state = directory.state()
+    with one_line(f"audit {topic!r}"):
+        directory = ArchiveDirectory(path)
+        state = directory.state()
     described = topics.describe_topic(session, topic)
     directory.check_topic(state, described)
     state = state.widened(len(described.partitions))
-    compacted = "compact" in configs.in_force(session, topic).get("cleanup.policy", "")
+    compacted = "compact" in configs.effective(session, topic).get("cleanup.policy", "")
     ends = topics.offsets(session, topic)
     if allow_pending:
         ends = {p: min(end, state.positions[p]) for p, end in ends.items()}
-    with one_line(f"audit {topic!r}"):
+    with kafka.reading(f"audit {topic!r}", session, [topic]):
         progress(f"comparing {topic!r} with the {state.total:,} rows of {path}")
-        schema = None if state.schema is None else tables.parse_schema(spark(), state.schema)
-        wanted = tables.archive_rows(kafka.read_range(spark(), session, topic, ends), schema)
-        stored = tables.read_parquet(spark(), directory.files(state), wanted.schema)
-        joined = _joined(wanted, stored).persist()
+        digests = _digests_by_era(spark(), session, state, directory.files(state), ends)
+        # Spark merges no partitions of what is persisted, and on a cluster would run 200 tasks.
+        tasks = max(spark().sparkContext.defaultParallelism, state.total // _ROWS_PER_TASK)
+        joined = _joined(functools.reduce(lambda a, b: a.union(b), digests), tasks).persist()
         try:
             joined.count()
             # Asked after the read, so that what expired meanwhile does not count as surplus.
@@ -52,19 +58,43 @@ def audit(
             joined.unpersist()
 
 
-def _joined(wanted: DataFrame, stored: DataFrame) -> DataFrame:
-    """For each offset: the topic's digest, the archive's, and how many copies that has."""
+def _digests_by_era(
+    spark: SparkSession,
+    session: ClientSession,
+    state: ArchiveState,
+    files: list[Location],
+    ends: Mapping[int, int],
+) -> Iterator[DataFrame]:
+    """Each record's typed columns are made again as they were when it was archived."""
+    for era, following in zip(state.eras, [*state.eras[1:], None], strict=True):
+        until, batches = ends, {-1, *range(era.batch, state.batches)}
+        if following is not None:
+            next_starts = dict(enumerate(following.starts))
+            until = {p: min(end, next_starts.get(p, 0)) for p, end in ends.items()}
+            batches = set(range(era.batch, following.batch))
+        records = kafka.read_range(spark, session, state.topic, until, dict(enumerate(era.starts)))
+        wanted = archive_rows(records, state, era)
+        paths = [each for each in files if batch_of(each) in batches]
+        yield _digests(wanted, tables.read_parquet(spark, paths, wanted.schema))
+
+
+def _digests(wanted: DataFrame, stored: DataFrame) -> DataFrame:
     content = [f.col(name) for name in tables.RECORD_COLUMNS[2:]]
     if typed := wanted.columns[len(tables.RECORD_COLUMNS) :]:
-        content.append(f.to_json(f.struct(*map(tables.quoted, typed))))
+        content.append(f.to_json(f.struct(*map(tables.quoted, typed)), tables.TO_MICROSECONDS))
     # A hash passes over nulls, so a key could stand in for a value.
     digest = f.xxhash64(*content, *(each.isNull() for each in content))
     nothing = f.lit(None).cast("long")
-    place = ("partition", "offset")
+    of_topic = wanted.select(*_PLACE, digest.alias("wanted"), nothing.alias("stored"))
+    return of_topic.union(stored.select(*_PLACE, nothing, digest))
+
+
+def _joined(digests: DataFrame, tasks: int) -> DataFrame:
+    """For each offset: the topic's digest, the archive's, and how many copies that has."""
     return (
-        wanted.select(*place, digest.alias("wanted"), nothing.alias("stored"))
-        .union(stored.select(*place, nothing, digest))
-        .groupBy(*(f.coalesce(name, f.lit(-1)).alias(name) for name in place))
+        digests.fillna(-1, list(_PLACE))
+        .repartition(tasks, *_PLACE)
+        .groupBy(*_PLACE)
         .agg(
             f.max("wanted").alias("wanted"),
             f.max("stored").alias("stored"),
@@ -73,7 +103,7 @@ def _joined(wanted: DataFrame, stored: DataFrame) -> DataFrame:
     )
 
 
-def _kind(state: State, starts: Mapping[int, int], compacted: bool) -> Column:
+def _kind(state: ArchiveState, starts: Mapping[int, int], compacted: bool) -> Column:
     offset, copies = f.col("offset"), f.col("copies")
     begun = offset >= _by_partition(dict(enumerate(state.starts)))
     passed = offset < _by_partition(dict(enumerate(state.positions)))
@@ -94,7 +124,7 @@ def _by_partition(offsets: Mapping[int, int]) -> Column:
     return f.expr(f"get(array({listed}), partition)")
 
 
-def _report(rows: DataFrame, state: State, starts: Mapping[int, int]) -> Audit:
+def _report(rows: DataFrame, state: ArchiveState, starts: Mapping[int, int]) -> Audit:
     counts: collections.Counter[str] = collections.Counter()
     accounted: collections.Counter[int] = collections.Counter()
     for partition, kind, count in rows.groupBy("partition", "kind").count().collect():
@@ -124,7 +154,7 @@ def _ranges(rows: DataFrame) -> list[Finding]:
     return [Finding(*run) for run in runs.limit(MAX_FINDINGS).collect()]
 
 
-def _vanished(state: State, accounted: Mapping[int, int]) -> Iterator[Finding]:
+def _vanished(state: ArchiveState, accounted: Mapping[int, int]) -> Iterator[Finding]:
     """Rows that were archived, and are now in neither place. Only their number is known."""
     for partition, written in enumerate(state.rows):
         if (lost := written - accounted[partition]) > 0:
@@ -132,9 +162,8 @@ def _vanished(state: State, accounted: Mapping[int, int]) -> Iterator[Finding]:
             yield Finding("missing", partition, first, end - 1, lost)
 
 
-def _expired(rows: DataFrame, state: State, starts: Mapping[int, int]) -> Iterator[Finding]:
-    unread = [[p, at, starts[p]] for p, at in enumerate(state.positions) if at < starts[p]]
-    for partition, first, end in state.expired + unread:
+def _expired(rows: DataFrame, state: ArchiveState, starts: Mapping[int, int]) -> Iterator[Finding]:
+    for partition, first, end in state.expired + state.unread_before(starts):
         # Records may have expired just after they were read.
         within = (f.col("partition") == partition) & f.col("offset").between(first, end - 1)
         saved = _ranges(rows.where(within & (f.col("copies") > 0)))

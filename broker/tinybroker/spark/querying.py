@@ -1,33 +1,38 @@
-"""SQL over topics, with the fields of their JSON values as columns."""
+"""SQL over topics, with the fields of their values as columns."""
 
 import logging
-import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as f
-from pyspark.sql.types import StructType
 
 from tinybroker.client import topics
-from tinybroker.client.errors import ArgumentError
-from tinybroker.client.session import Session
+from tinybroker.client.schema_registry import RegistryClient
+from tinybroker.client.session import ClientSession
+from tinybroker.errors import ArgumentError, TinybrokerError
+from tinybroker.schemas import Schema
 from tinybroker.spark import kafka, tables
 from tinybroker.spark.failures import one_line
 from tinybroker.spark.results import Progress
+from tinybroker.spark.typed.catalog import find_schemas
+from tinybroker.spark.typed.topic_table import topic_table
 
 _NAME_PART = re.compile(r"`((?:[^`]|``)*)`")
-_RECORD_COLUMNS = tuple(f"_{name}" for name in tables.RECORD_COLUMNS)
 _NAMES_SHOWN = 20
 
 
 def sql(
-    spark: Callable[[], SparkSession], session: Session, query: str, progress: Progress
+    spark: Callable[[], SparkSession],
+    session: ClientSession,
+    query: str,
+    schema_registry: str | None,
+    progress: Progress,
 ) -> DataFrame:
     """Spark says which table it lacks, so the query's text is never parsed or changed here."""
     known = [topic.name for topic in topics.list_topics(session) if not topic.internal]
+    registry, named = RegistryClient(session, schema_registry), schema_registry is not None
     views: list[str] = []
     with one_line("run the query"), _lacking_tables_unlogged():
         exact = spark().conf.get("spark.sql.caseSensitive") == "true"
@@ -43,7 +48,9 @@ def sql(
                     if topic in views:
                         raise
                 progress(f"finding the columns of {topic!r}")
-                _table(spark(), session, topic).createTempView(tables.quoted(topic))
+                with kafka.reading("run the query", session, [topic]):
+                    table = _table(spark(), session, topic, registry, named, progress)
+                table.createTempView(tables.quoted(topic))
                 views.append(topic)
         finally:
             for view in views:  # the result keeps what it needs, and a later query reads afresh
@@ -67,17 +74,26 @@ def _topic_for(relation: str, known: Sequence[str], exact: bool) -> str:
     return found[0]
 
 
-def _table(spark: SparkSession, session: Session, topic: str) -> DataFrame:
+def _table(
+    spark: SparkSession,
+    session: ClientSession,
+    topic: str,
+    registry: RegistryClient,
+    named: bool,
+    progress: Progress,
+) -> DataFrame:
+    def find(names: Iterable[str]) -> dict[str, Schema]:
+        try:
+            return find_schemas(registry, names)
+        except TinybrokerError as error:
+            if named:
+                raise
+            # Other brokers have no registry, and bytes may look framed by chance.
+            progress(f"records of {topic!r} stay bytes: {error}")
+            return {}
+
     records = kafka.read_range(spark, session, topic, topics.offsets(session, topic))
-    texts = records.select(f.col("value").cast("string")).dropna().rdd.map(operator.itemgetter(0))
-    inferred = spark.read.options(**tables.JSON_OPTIONS).json(texts).schema
-    schema = StructType([field for field in inferred if field.name != tables.MALFORMED])
-    parsed, fields, _ = tables.with_json_fields(records, schema, _RECORD_COLUMNS)
-    own = {name: f.col(name) for name in tables.RECORD_COLUMNS}
-    own["key"], own["value"] = own["key"].cast("string"), own["value"].cast("string")
-    if fields and schema == inferred:  # the columns say it all
-        del own["value"]
-    return parsed.select(*fields, *(column.alias(f"_{name}") for name, column in own.items()))
+    return topic_table(records, find, lambda text: progress(f"in {topic!r}, {text}"))
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """What the public functions return."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 Progress = Callable[[str], None]
 
@@ -14,11 +14,26 @@ class Loaded(NamedTuple):
     rejected: int
 
 
-class Archived(NamedTuple):
-    """Counts of rows: added now, and in the archive."""
-
+class _ArchivedRows(NamedTuple):
     added: int
     total: int
+
+
+class Archived(_ArchivedRows):
+    """Counts of rows: added now, in the archive, and added now with an `error`.
+
+    As a tuple it is the first two, which callers unpack.
+    """
+
+    errors: int = 0
+
+    def __new__(cls, added: int, total: int, errors: int = 0) -> Self:
+        self = super().__new__(cls, added, total)
+        self.errors = errors
+        return self
+
+    def __repr__(self) -> str:
+        return f"Archived(added={self.added}, total={self.total}, errors={self.errors})"
 
 
 class Finding(NamedTuple):

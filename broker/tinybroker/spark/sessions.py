@@ -5,14 +5,22 @@ import os
 import shutil
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tinybroker.errors import TinybrokerError
+from tinybroker.spark.jars import Package, add_packages, note_fetched
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+# Spark's defaults are a 96-bit timestamp that other readers take for local time, and, before
+# Spark 4, a refusal of old dates.
+PARQUET_CONF = {
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+}
 
 _DEFAULTS = {
     "spark.app.name": "tinybroker",
@@ -25,31 +33,53 @@ _LOCAL_DEFAULTS = {
     "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
 }
-_LIBRARIES = ("pyspark", "pyarrow", "confluent_kafka", "clevercsv", "chardet", "dateutil")
-# The connector depends on Hadoop's client, 50 MB that Spark already has.
-_ALREADY_IN_SPARK = "org.apache.hadoop:hadoop-client-api,org.apache.hadoop:hadoop-client-runtime"
+_LIBRARIES = (
+    "pyspark",
+    "pyarrow",
+    "confluent_kafka",
+    "clevercsv",
+    "chardet",
+    "dateutil",
+    "openpyxl",
+)
 
 
 def check_installation() -> None:
     for library in _LIBRARIES:
         if importlib.util.find_spec(library) is None:
-            raise TinybrokerError(f"{library} is not installed; pip install 'tinybroker[spark]'")
+            raise TinybrokerError(
+                f"{library} is not installed. It comes with tinybroker[spark]:"
+                " in tinybroker's clone, pip install '.[spark]'"
+            )
     if home := os.environ.get("JAVA_HOME"):
         if shutil.which("java", path=str(Path(home, "bin"))) is None:
             raise TinybrokerError(f"Spark needs Java, and JAVA_HOME ({home}) has no bin/java")
     elif shutil.which("java") is None:
         raise TinybrokerError("Spark needs Java 17 or later: install it, or set JAVA_HOME")
+    if sys.platform == "win32":
+        check_winutils()
 
 
-def connector() -> str:
-    """Its Maven coordinates."""
-    from pyspark import __version__
+def check_winutils() -> None:
+    """Without these, Hadoop fails at its first local file, with a trace that names neither."""
+    home = os.environ.get("HADOOP_HOME")
+    if not home or not Path(home, "bin", "winutils.exe").is_file():
+        lack = (
+            f"HADOOP_HOME ({home}) has no bin\\winutils.exe" if home else "HADOOP_HOME is not set"
+        )
+    elif not any(Path(each, "hadoop.dll").is_file() for each in os.get_exec_path()):
+        lack = "no folder of PATH has hadoop.dll"
+    else:
+        return
+    raise TinybrokerError(
+        f"On Windows, Spark needs Hadoop's winutils.exe and hadoop.dll, but {lack}. Put both in "
+        "%HADOOP_HOME%\\bin and add that to PATH, or run the command in WSL"
+    )
 
-    scala = "2.12" if __version__.startswith("3.") else "2.13"
-    return f"org.apache.spark:spark-sql-kafka-0-10_{scala}:{__version__}"
 
-
-def start_session(master: str, conf: Mapping[str, str]) -> "SparkSession":
+def start_session(
+    master: str, conf: Mapping[str, str], packages: Collection[Package] = (Package.KAFKA,)
+) -> "SparkSession":
     check_installation()
     from pyspark.sql import SparkSession
 
@@ -58,33 +88,23 @@ def start_session(master: str, conf: Mapping[str, str]) -> "SparkSession":
     if "spark.pyspark.python" in conf:
         os.environ["PYSPARK_PYTHON"] = conf["spark.pyspark.python"]
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    fetched = _add_connector(settings)
+    if Package.S3 in packages:
+        settings.setdefault("spark.hadoop.fs.s3.impl", "org.apache.hadoop.fs.s3a.S3AFileSystem")
+    filling = add_packages(settings, packages, local)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
         spark = SparkSession.builder.config(map=dict(settings)).getOrCreate()
-    if fetched is not None and any(fetched.parent.glob("jars/*spark-sql-kafka*.jar")):
-        fetched.touch()
+    if filling is not None:
+        note_fetched(filling)
     return spark
 
 
-def _add_connector(settings: dict[str, str]) -> Path | None:
-    """Ivy takes seconds to find what it already has, so its jars are named once it has them.
+def join_session(conf: Mapping[str, str]) -> "SparkSession":
+    """A session of its own on the Spark that runs, with the settings that a session can have."""
+    from pyspark.sql import SparkSession
 
-    Returns the file whose presence will say so, if Ivy is to fill our cache now.
-    """
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tinybroker"
-    ivy = cache / connector().partition(":")[2].replace(":", "-")
-    fetched = ivy / "fetched"
-    jars, packages = settings.get("spark.jars", ""), settings.get("spark.jars.packages", "")
-    if "spark-sql-kafka" in jars + packages:
-        return None
-    if fetched.exists():
-        own = [jar.as_uri() for jar in sorted(ivy.glob("jars/*.jar"))]
-        settings["spark.jars"] = ",".join(filter(None, [jars, *own]))
-        return None
-    settings["spark.jars.packages"] = ",".join(filter(None, [packages, connector()]))
-    if packages or "spark.jars.ivy" in settings:
-        return None
-    settings["spark.jars.ivy"] = str(ivy)
-    settings.setdefault("spark.jars.excludes", _ALREADY_IN_SPARK)
-    return fetched
+    spark = SparkSession.builder.getOrCreate().newSession()
+    for name, value in {**_DEFAULTS, **conf}.items():
+        if name.startswith("spark.sql."):
+            spark.conf.set(name, value)
+    return spark

@@ -1,1 +1,1 @@
-"""Reads users' files as a stream of records. Nothing here needs Spark."""
+"""Cuts users' files into blocks, and turns a block into records. Nothing here needs Spark."""

@@ -1,92 +1,57 @@
-"""What a CSV column holds, judged by all of its cells, and each cell as JSON."""
+"""Decides the type of each CSV column, once for all files of a call, and writes cells as JSON.
 
-import collections
-import enum
-import functools
-import json
-from collections.abc import Iterable, Sequence
+No column decides anything for another.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tinybroker.spark.inputs import dates, numbers
-from tinybroker.spark.inputs.model import BadValueError, ReadOptions, quoted
+from tinybroker.spark.inputs import census, csv_rows, dates, declared, model, numbers
+from tinybroker.spark.inputs.census import Census, ColumnKind
+from tinybroker.spark.inputs.declared import Declared
+from tinybroker.spark.inputs.model import BadValueError, Layout, ReadOptions, quoted
+from tinybroker.spark.inputs.records import json_text
 
-_CACHED_CELLS = 1 << 15
-_CACHED_CHARS = 100
-# These say nothing about their column. They are null only if the user says so.
-_PLACEHOLDERS = frozenset(
-    {"na", "n/a", "nan", "null", "none", "nil", "-", "--", "?", "\\n", "#n/a", "inf", "-inf"}
-)
-
-
-class Kind(enum.Enum):
-    TEXT = "text"
-    CODE = "codes"
-    NUMBER = "numbers"
-    BOOLEAN = "true and false"
-    DATE = "dates"
-
-
-class _Vote(NamedTuple):
-    kind: Kind | None
-    spelling: str | None = None  # the only decimal mark, or order of a date, that fits
-
-
-class Census:
-    """Counts the kinds of cell in one column."""
-
-    def __init__(self, nulls: frozenset[str]) -> None:
-        self._nulls = nulls
-        self._votes: collections.Counter[_Vote] = collections.Counter()
-
-    def add(self, cells: Iterable[str]) -> None:
-        for raw, count in collections.Counter(cells).items():
-            if (cell := raw.strip()) not in self._nulls:
-                self._votes[_vote(cell) if len(cell) < _CACHED_CHARS else _Vote(Kind.TEXT)] += count
-
-    @property
-    def empty(self) -> bool:
-        return not self._votes
-
-    @property
-    def kind(self) -> Kind:
-        """One code makes a column text. A stray word does not: its row is at fault."""
-        counts: collections.Counter[Kind] = collections.Counter()
-        for vote, count in self._votes.items():
-            if vote.kind is not None:
-                counts[vote.kind] += count
-        if not counts or Kind.CODE in counts:
-            return Kind.TEXT
-        kind, count = counts.most_common(1)[0]
-        return kind if 2 * count > counts.total() else Kind.TEXT
-
-    def spellings(self, kind: Kind) -> collections.Counter[str]:
-        votes = self._votes.items() if self.kind is kind else ()
-        return collections.Counter(
-            {vote.spelling: count for vote, count in votes if vote.kind is kind and vote.spelling}
-        )
+_ORDER_NAMES = {"dmy": "dates, day first,", "mdy": "dates, month first,"}
 
 
 class Column(NamedTuple):
+    """Of `spellings`, the first is the column's. With more, what could be either is refused."""
+
     name: str
-    kind: Kind
-    spelling: str | None
+    kind: ColumnKind
+    spellings: Sequence[str]
     nulls: frozenset[str]
     prefers_point: bool  # between commas, 1.234 is hardly ever a thousand and more
+    century_start: int
+    declared: Declared | None
+    kept: bool  # one with no name and no values is not
+
+    @property
+    def unchanged(self) -> str | None:
+        """A pattern of cells that are their own JSON."""
+        if (
+            self.kind is not ColumnKind.NUMBER
+            or self.declared
+            or any(map(numbers.readings, self.nulls))
+        ):
+            return None
+        if list(self.spellings) == ["."]:
+            return r"^(0|-?[1-9]\d{0,17})$|^-?(0|[1-9]\d{0,17})\.\d+$"
+        return census.WHOLE_NUMBER
 
     def plain(self, raw: str) -> str | None:
         """The cell's value, without the quotes that JSON gives to text."""
-        cell = raw.strip()
-        if cell in self.nulls:
-            return None
-        if self.kind is Kind.TEXT:
-            return cell
-        if self.kind is Kind.BOOLEAN and cell.lower() in ("true", "false"):
-            return cell.lower()
+        cell = csv_rows.content(raw)
+        if self.kind is not ColumnKind.TEXT:
+            cell = cell.strip()
         try:
-            if self.kind is Kind.DATE and dates.is_date(cell):
-                return dates.iso(cell, self.spelling)
-            if self.kind is Kind.NUMBER and (found := numbers.readings(cell)):
-                return self._number(cell, found)
+            if cell in self.nulls:
+                if self.declared and self.declared.required:
+                    raise BadValueError("it is null, which --schema does not allow")
+                return None
+            if (value := self._value(cell)) is not None:
+                return self.declared.fitted(value) if self.declared else value
         except BadValueError as error:
             raise BadValueError(f"column {self.name!r}: {error}") from None
         raise BadValueError(
@@ -96,71 +61,129 @@ class Column(NamedTuple):
 
     def as_key(self, raw: str) -> str | None:
         value = self.plain(raw)
-        return numbers.as_key(value) if value and self.kind is Kind.NUMBER else value
+        return numbers.as_key(value) if value and self.kind is ColumnKind.NUMBER else value
 
     def as_json(self, raw: str) -> str:
         value = self.plain(raw)
         if value is None:
             return "null"
-        return value if self.kind in (Kind.NUMBER, Kind.BOOLEAN) else json_text(value)
+        bare = self.kind in (ColumnKind.NUMBER, ColumnKind.BOOLEAN)
+        return value if bare and not numbers.not_finite(value) else json_text(value)
+
+    def _value(self, cell: str) -> str | None:
+        if self.kind is ColumnKind.TEXT:
+            return cell
+        if self.kind is ColumnKind.BOOLEAN:
+            return cell.lower() if cell.lower() in ("true", "false") else None
+        if self.kind is ColumnKind.DATE:
+            if not dates.is_date(cell):
+                return None
+            if len(self.spellings) != 1:
+                unordered = dates.iso(cell, None, self.century_start)
+                if not self.spellings:
+                    return unordered
+            return dates.iso(cell, self.spellings[0], self.century_start)
+        found = numbers.readings(cell)
+        return self._number(cell, found) if found else numbers.not_finite(cell)
 
     def _number(self, cell: str, found: dict[str, str]) -> str:
-        if self.spelling in found:
-            return found[self.spelling]
-        if self.spelling is not None:
-            raise BadValueError(
-                f"{quoted(cell)} is not a number with the decimal mark {self.spelling!r}; "
-                "see --decimal and --text"
-            )
-        if self.prefers_point and "," not in cell and "." in found:
+        if not self.spellings and self.prefers_point and "," not in cell and "." in found:
             return found["."]
-        if len(values := set(found.values())) > 1:
+        if len(self.spellings) != 1 and len(set(found.values())) > 1:
             raise BadValueError(
                 f"{quoted(cell)} may be {' or '.join(found.values())}; "
                 "name the decimal mark with --decimal . or --decimal ,"
             )
-        return values.pop()
+        mark = self.spellings[0] if self.spellings else next(iter(found))
+        if mark not in found:
+            raise BadValueError(
+                f"{quoted(cell)} is not a number with the decimal mark {mark!r}; "
+                "see --decimal and --text"
+            )
+        return found[mark]
 
 
-json_text = json.JSONEncoder(ensure_ascii=False).encode
+class CountedFile(NamedTuple):
+    layout: Layout
+    censuses: Sequence[Census]
+
+
+def names_of(layout: Layout) -> list[str]:
+    return [name or f"column_{number}" for number, name in enumerate(layout.names, 1)]
+
+
+def null_cells(options: ReadOptions, name: str) -> frozenset[str]:
+    return frozenset({"", *map(str.strip, options.nulls_of(name))})
+
+
+def declared_types(options: ReadOptions, names: Sequence[str]) -> list[Declared | None]:
+    """`--text` comes before `--schema`, and that before `--all-text`."""
+    text = Declared("string")
+    named = declared.parse(options.schema) | dict.fromkeys(options.text, text)
+    given = {model.find_column(names, name): each for name, each in named.items()}
+    return [given.get(at, text if options.all_text else None) for at in range(len(names))]
 
 
 def decide(
-    names: Sequence[str],
-    censuses: Sequence[Census],
-    options: ReadOptions,
-    as_text: set[int],
-    delimiter: str,
-) -> list[Column]:
-    """A column whose own cells leave its spelling open follows the others, if those agree."""
-    nulls = null_cells(options)
-    columns = []
-    for index, (name, census) in enumerate(zip(names, censuses, strict=True)):
-        kind = Kind.TEXT if index in as_text else census.kind
-        spelling = options.decimal if kind is Kind.NUMBER else options.date_order
-        if spelling is None and (own := census.spellings(kind)):
-            spelling = own.most_common(1)[0][0]
-        if spelling is None:
-            typed = (each for at, each in enumerate(censuses) if at not in as_text)
-            others = {found for each in typed for found in each.spellings(kind)}
-            spelling = others.pop() if len(others) == 1 else None
-        columns.append(Column(name, kind, spelling, nulls, prefers_point=delimiter == ","))
-    return columns
+    files: Sequence[CountedFile], options: ReadOptions, note: Callable[[str], None]
+) -> list[list[Column]]:
+    """Columns of one name have one type and one order of dates. Where files differ, it is text.
+
+    The decimal mark is each file's own.
+    """
+    kinds: dict[str, set[ColumnKind]] = {}
+    together: dict[str, Census] = {}
+    paired = {}
+    for layout, censuses in files:
+        for name, own in zip(names_of(layout), censuses, strict=True):
+            kind = census.kind_of(own)
+            if kind is ColumnKind.NUMBER and _may_be_lists(own, layout, options):
+                kind, paired[name] = ColumnKind.TEXT, True
+            kinds.setdefault(name, set()).update([kind] if kind else [])
+            together.setdefault(name, Census()).update(own)
+
+    def column(layout: Layout, at: int, name: str, own: Census, given: Declared | None) -> Column:
+        kind = next(iter(kinds[name])) if len(kinds[name]) == 1 else ColumnKind.TEXT
+        kind = given.kind if given else kind
+        chosen, votes = options.decimal, own
+        if kind is ColumnKind.DATE:
+            chosen, votes = options.date_order, together[name]
+        spellings = [chosen] if chosen else census.spellings(votes, kind)
+        nulls, point, kept = (
+            null_cells(options, name),
+            layout.delimiter == ",",
+            bool(layout.names[at] or own),
+        )
+        return Column(name, kind, spellings, nulls, point, options.century_start, given, kept)
+
+    decided = []
+    for layout, censuses in files:
+        names = names_of(layout)
+        parts = zip(names, censuses, declared_types(options, names), strict=True)
+        decided.append([column(layout, at, *each) for at, each in enumerate(parts)])
+    every = {each.name: each for columns in decided for each in columns if each.kept}
+    if every:
+        note(_contents(list(every.values())))
+    for name, each in every.items():
+        if name in paired and not each.declared:
+            note(f"column {name!r} stays text, as 1,2 may be a list; see --decimal ,")
+        is_time = model.find_column([name], options.timestamp or "") is not None
+        if (each.kind is ColumnKind.DATE or is_time) and any(v.short_year for v in together[name]):
+            note(f"in column {name!r}, {dates.century_note(options.century_start)}")
+    return decided
 
 
-def null_cells(options: ReadOptions) -> frozenset[str]:
-    return frozenset({"", *map(str.strip, options.null)})
+def _may_be_lists(own: Census, layout: Layout, options: ReadOptions) -> bool:
+    """Who writes decimal commas seldom puts commas between cells too."""
+    with_comma = [vote.pair for vote in own if vote.spelling == ","]
+    return layout.delimiter == "," and not options.decimal and bool(with_comma) and all(with_comma)
 
 
-@functools.lru_cache(_CACHED_CELLS)
-def _vote(cell: str) -> _Vote:
-    if numbers.is_code(cell):
-        return _Vote(Kind.CODE)
-    if cell.lower() in _PLACEHOLDERS or numbers.is_doubtful(cell):
-        return _Vote(None)
-    if marks := numbers.readings(cell):
-        return _Vote(Kind.NUMBER, next(iter(marks)) if len(marks) == 1 else None)
-    if dates.is_date(cell):
-        orders = dates.readings(cell).keys() - {"ymd"}
-        return _Vote(Kind.DATE, orders.pop() if len(orders) == 1 else None)
-    return _Vote(Kind.BOOLEAN if cell.lower() in ("true", "false") else Kind.TEXT)
+def _contents(columns: Sequence[Column]) -> str:
+    """What each column was taken for, so that a price that stayed text does not go unseen."""
+    names: dict[str, list[str]] = {}
+    for column in columns:
+        dated = column.kind is ColumnKind.DATE and column.spellings
+        order = _ORDER_NAMES.get(column.spellings[0]) if dated else None
+        names.setdefault(order or column.kind.value, []).append(column.name)
+    return "found " + "; ".join(f"{kind} in {', '.join(own)}" for kind, own in names.items())

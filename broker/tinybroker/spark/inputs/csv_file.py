@@ -1,163 +1,122 @@
-"""CSV in two passes: one to learn what the columns hold, one to write each row as JSON."""
+"""CSV in two passes over its blocks: one to learn what the columns hold, one to write JSON."""
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
-from typing import TypeVar
+from typing import NamedTuple
 
-from tinybroker.spark.inputs import dates, decoding
-from tinybroker.spark.inputs.columns import Census, Column, Kind, decide, json_text, null_cells
-from tinybroker.spark.inputs.layout import Layout, Row, find_layout, rows
-from tinybroker.spark.inputs.model import (
-    BadRow,
-    BadValueError,
-    Entry,
-    InputError,
-    ReadOptions,
-    Source,
-    require_column,
-)
+import pyarrow as pa
+import pyarrow.compute as pc
 
-T = TypeVar("T")
+from tinybroker.spark.inputs import census, columns, csv_rows, dates, decoding, model, records
+from tinybroker.spark.inputs.columns import Column
+from tinybroker.spark.inputs.model import BadRow, Block, Constant, Layout, ReadOptions
 
-_CHUNK_CHARS = 1 << 20
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal|somme|suma):?", re.I)
 
 
-def read(source: Source, encoding: str) -> Iterator[Entry | BadRow]:
-    layout = find_layout(source, encoding)
+class LastRow(NamedTuple):
+    line: int
+    cells: list[str]
 
-    def chunks() -> Iterator[list[Row | BadRow]]:
-        return _chunks(decoding.lines(source.path, encoding), layout)
-
-    censuses = [Census(null_cells(source.options)) for _ in layout.names]
-    last: Row | None = None
-    for chunk in chunks():
-        if good := [row for row in chunk if isinstance(row, Row)]:
-            last = good[-1]
-            for census, cells in zip(censuses, _transposed(good), strict=True):
-                census.add(cells)
-    table = _Table(layout, censuses, source.options)
-    source.note(f"has {table.contents()}")
-    totals_line = last.line if last and table.sums_up(last, chunks()) else None
-    for chunk in chunks():
-        yield from table.entries(chunk, totals_line)
+    @property
+    def says_total(self) -> bool:
+        words = (csv_rows.content(cell).strip() for cell in self.cells)
+        return _TOTAL.fullmatch(next(filter(None, words))) is not None
 
 
-def _chunks(lines: Iterator[str], layout: Layout) -> Iterator[list[Row | BadRow]]:
-    """The rows of data, each with as many cells as there are names."""
-    found = rows(lines, layout.delimiter, layout.first_line)
-    header = next(found).text.strip() if layout.has_header else None
-    width = len(layout.names)
-    named = max(index for index, name in enumerate(layout.names, 1) if name)
-    chunk: list[Row | BadRow] = []
-    size = 0
-    for row in found:
-        if isinstance(row, Row):
-            if row.blank:
-                continue
-            count = len(row.cells)
-            if row.text.strip() == header:
-                row = BadRow(row.line, "it repeats the header", row.text)
-            elif count < named or (count > width and any(map(str.strip, row.cells[width:]))):
-                reason = f"it has {count} fields between {layout.delimiter!r}, not {named}"
-                row = BadRow(row.line, reason, row.text)
-            elif count != width:
-                row.cells[:] = (row.cells + [""] * width)[:width]
-        chunk.append(row)
-        size += len(row.text)
-        if size > _CHUNK_CHARS:
-            yield chunk
-            chunk, size = [], 0
-    yield chunk
+class Counted(NamedTuple):
+    censuses: list[census.Census]
+    last: LastRow | None
+
+    def then(self, later: "Counted") -> "Counted":
+        added = [one + other for one, other in zip(self.censuses, later.censuses, strict=True)]
+        return Counted(added, later.last or self.last)
 
 
-def _transposed(good: Sequence[Row]) -> list[tuple[str, ...]]:
-    return list(zip(*(row.cells for row in good), strict=True))
+class CsvTable(NamedTuple):
+    layout: Layout
+    columns: Sequence[Column] = ()
+    totals_line: int | None = None
 
 
-class _Table:
-    def __init__(self, layout: Layout, censuses: Sequence[Census], options: ReadOptions) -> None:
-        names = [name or f"column_{number}" for number, name in enumerate(layout.names, 1)]
-        if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
-            raise InputError(
-                f"two columns are named {repeated[0]!r}; "
-                f"rename them with --header-line {layout.first_line} --columns"
-            )
-        as_text = {require_column(names, name) for name in options.text}
-        self._columns = decide(names, censuses, options, as_text, layout.delimiter)
-        self._kept = [at for at, name in enumerate(layout.names) if name or not censuses[at].empty]
-        fields = (f"{json_text(names[at]).replace('%', '%%')}:%s" for at in self._kept)
-        self._template = f"{{{','.join(fields)}}}"
-        self._key = None if options.key is None else require_column(names, options.key)
-        self._time = None if options.timestamp is None else require_column(names, options.timestamp)
-        self._options = options
+def count(block: Block, layout: Layout, options: ReadOptions) -> Counted:
+    found = csv_rows.read_cells(block, layout)
+    censuses = [
+        census.count(cells, columns.null_cells(options, name))
+        for name, cells in zip(columns.names_of(layout), found.columns, strict=True)
+    ]
+    if not len(found.lines):
+        return Counted(censuses, None)
+    cells = [column[-1].as_py() for column in found.columns]
+    return Counted(censuses, LastRow(found.lines[-1].as_py(), cells))
 
-    def contents(self) -> str:
-        """What each column was taken for, so that a price that stayed text does not go unseen."""
-        names: dict[Kind, list[str]] = {}
-        for column in (self._columns[at] for at in self._kept):
-            names.setdefault(column.kind, []).append(column.name)
-        return "; ".join(f"{kind.value} in {', '.join(own)}" for kind, own in names.items())
 
-    def entries(
-        self, chunk: Sequence[Row | BadRow], totals_line: int | None
-    ) -> Iterator[Entry | BadRow]:
-        good = [row for row in chunk if isinstance(row, Row)]
-        cells = _transposed(good) or [()] * len(self._columns)
-        failures: dict[int, str] = {}  # by line
+def sums(block: Block, table: CsvTable) -> list[Decimal]:
+    found = csv_rows.read_cells(block, table.layout)
+    return [
+        sum((_amount(column, cell) for cell in cells.to_pylist()), Decimal())
+        for column, cells in zip(table.columns, found.columns, strict=True)
+    ]
 
-        def converted(at: int | None, convert: Callable[[Column, str], T]) -> Sequence[T | None]:
-            """Most cells repeat, so each distinct one is converted once."""
-            if at is None:
-                return [None] * len(good)
-            done: dict[str, T] = {}
-            reasons: dict[str, str] = {}
-            for cell in set(cells[at]):
-                try:
-                    done[cell] = convert(self._columns[at], cell)
-                except BadValueError as error:
-                    reasons[cell] = str(error)
-            for row in good if reasons else ():
-                if row.cells[at] in reasons:
-                    failures.setdefault(row.line, reasons[row.cells[at]])
-            return list(map(done.get, cells[at]))
 
-        if totals_line is not None:
-            failures[totals_line] = "it is a row of totals"
-        values = zip(*[converted(at, Column.as_json) for at in self._kept], strict=True)
-        keys = converted(self._key, Column.as_key)
-        times = converted(self._time, self._timestamp_ms)
-        parts = zip(values, keys, times, strict=True)
-        for row in chunk:
-            if isinstance(row, BadRow):
-                yield row
-                continue
-            fields, key, timestamp_ms = next(parts)
-            try:
-                if row.line in failures:
-                    raise BadValueError(failures[row.line])
-                value = decoding.utf8(self._template % fields)
-                yield Entry(row.line, None if key is None else key.encode(), value, timestamp_ms)
-            except BadValueError as error:
-                yield BadRow(row.line, str(error), row.text)
+def sums_up(last: LastRow, table: CsvTable, with_it: Sequence[Decimal]) -> bool:
+    """Whether in some column the last row is the sum of the others."""
+    own = map(_amount, table.columns, last.cells)
+    return any(total and total == 2 * each for total, each in zip(with_it, own, strict=True))
 
-    def sums_up(self, last: Row, chunks: Iterator[list[Row | BadRow]]) -> bool:
-        """Whether the last row says that it is a total, and in some column is one."""
-        if not _TOTAL.fullmatch(next(filter(None, map(str.strip, last.cells)))):
-            return False
-        sums = {at: Decimal() for at, each in enumerate(self._columns) if each.kind is Kind.NUMBER}
-        for chunk in chunks:
-            for row in chunk:
-                if isinstance(row, Row) and row.line != last.line:
-                    sums = {at: total + self._amount(row, at) for at, total in sums.items()}
-        return any(total and total == self._amount(last, at) for at, total in sums.items())
 
-    def _amount(self, row: Row, at: int) -> Decimal:
-        with contextlib.suppress(BadValueError):
-            return Decimal(self._columns[at].plain(row.cells[at]) or 0)
-        return Decimal()
+def encode(
+    block: Block, table: CsvTable, options: ReadOptions, constants: Sequence[Constant]
+) -> pa.Table:
+    found, failures = csv_rows.read_cells(block, table.layout), records.Failures()
+    rows, own = len(found.lines), [column.name for column in table.columns]
+    added = [each for each in constants if each.name not in own]
+    names = [*own, *(each.name for each in added)]
+    fields = {
+        column.name: failures.converted(cells, column.as_json, column.unchanged).cast(pa.string())
+        for column, cells in zip(table.columns, found.columns, strict=True)
+        if column.kept
+    }
+    fields |= {each.name: pa.repeat(each.json, rows) for each in added}
 
-    def _timestamp_ms(self, column: Column, cell: str) -> int:
-        return dates.timestamp_ms(column.plain(cell), self._options)
+    keys = times = None
+    if options.key is not None:
+        at = model.require_column(names, options.key)
+        if at < len(own):
+            keys = failures.converted(found.columns[at], table.columns[at].as_key)
+        else:
+            keys = [added[at - len(own)].text] * rows
+    if options.timestamp is not None:
+        at = model.require_column(names, options.timestamp)
+        cells = found.columns[at] if at < len(own) else pa.repeat("", rows)
+
+        def timestamp_ms(cell: str) -> int:
+            plain = table.columns[at].plain(cell) if at < len(own) else added[at - len(own)].text
+            return dates.timestamp_ms(plain, options)
+
+        times = failures.converted(cells, timestamp_ms)
+
+    reasons = failures.reasons(rows)
+    if table.totals_line is not None:
+        reasons = pc.if_else(
+            pc.equal(found.lines, table.totals_line), "it is a row of totals", reasons
+        )
+    values = records.objects(list(fields), list(fields.values()))
+    good = records.table(found.lines, found.lines, found.texts, keys, values, times, reasons)
+    if not found.bad:
+        return good
+    return pa.concat_tables([good, records.from_rows(map(_rejected, found.bad))]).sort_by("place")
+
+
+def _rejected(row: BadRow) -> tuple[object, ...]:
+    return row.line, row.line, decoding.as_written(row.text), None, None, None, row.reason
+
+
+def _amount(column: Column, cell: str) -> Decimal:
+    if column.kind is census.ColumnKind.NUMBER:
+        with contextlib.suppress(model.BadValueError):
+            if (amount := Decimal(column.plain(cell) or 0)).is_finite():
+                return amount
+    return Decimal()

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import dateutil.parser
 
-from tinybroker.spark.inputs.model import BadValueError, ReadOptions, quoted
+from tinybroker.spark.inputs.model import DEFAULT_CENTURY_START, BadValueError, ReadOptions, quoted
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DATE = re.compile(
@@ -20,6 +20,9 @@ _DATE = re.compile(
     r"(?P<suffix>(?: ?[ap]m)?(?: ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?))?",
     re.ASCII | re.IGNORECASE,
 )
+_SHORT_YEAR = re.compile(rf"\d\d?(?:/\d\d?/|-{_MONTH}-)\d\d(?!\d)", re.ASCII | re.IGNORECASE)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:T(?!24)\d\d:\d\d:\d\d(?:\.\d+)?Z?)?", re.ASCII)
+_EVERY_ORDER = ("dmy", "mdy", "ymd")
 _PLAIN_CLOCK = re.compile(r"\d\d:\d\d(:\d\d)?(Z|[-+][\d:]+)?")
 _NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?([eE][-+]?\d\d?)?", re.ASCII)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -35,24 +38,39 @@ def is_date(cell: str) -> bool:
     return _DATE.fullmatch(cell) is not None
 
 
-def readings(cell: str) -> dict[str, str]:
+def has_short_year(cell: str) -> bool:
+    return _SHORT_YEAR.match(cell) is not None
+
+
+def century_note(century_start: int) -> str:
+    return (
+        f"a year of two digits is taken to be from {century_start} to {century_start + 99}; "
+        "--century-start YEAR moves that"
+    )
+
+
+def readings(cell: str, century_start: int = DEFAULT_CENTURY_START) -> dict[str, str]:
     """The cell in ISO 8601, for each order of day, month and year in which it is a date.
 
     A time with an offset is given in UTC. One without stays as it is.
     """
+    if _ISO.fullmatch(cell):  # the usual case, at a tenth of the cost
+        with contextlib.suppress(ValueError):
+            datetime.fromisoformat(cell)
+            return dict.fromkeys(_EVERY_ORDER, cell)
     match = _DATE.fullmatch(cell)
     if match is None:
         return {}
     found = {}
     spelt: dict[date, str] = {}
-    for order, day in _days(match).items():
+    for order, day in _days(match, century_start).items():
         with contextlib.suppress(ValueError, OverflowError):
             found[order] = spelt[day] = spelt.get(day) or _spelt(day, match)
     return found
 
 
-def iso(cell: str, order: str | None) -> str:
-    found = readings(cell)
+def iso(cell: str, order: str | None, century_start: int) -> str:
+    found = readings(cell, century_start)
     if order is None:
         likely = {text for each, text in found.items() if each != "ymd"}
         if len(likely) > 1:
@@ -73,10 +91,11 @@ def timestamp_ms(cell: str | None, options: ReadOptions) -> int:
     try:
         if cell is None:
             raise BadValueError("it is empty")
-        if _NUMBER.fullmatch(cell):
+        if _NUMBER.fullmatch(cell := cell.strip()):
             ms = _counted_ms(Decimal(cell), options)
         else:
-            ms = _placed_ms(datetime.fromisoformat(iso(cell, options.date_order)), options)
+            spelt = iso(cell, options.date_order, options.century_start)
+            ms = _placed_ms(datetime.fromisoformat(spelt), options)
         # Kafka has no negative timestamps, and to the producer 0 means now.
         if not 0 < ms <= _LAST_MS:
             raise BadValueError(f"{quoted(cell)} is not after 1970 began and before 10000")
@@ -85,21 +104,24 @@ def timestamp_ms(cell: str | None, options: ReadOptions) -> int:
     return ms
 
 
-def _days(match: re.Match[str]) -> dict[str, date]:
-    every_order = ("dmy", "mdy", "ymd")
-    if match["named"]:
+def _days(match: re.Match[str], century_start: int) -> dict[str, date]:
+    def full(year: str) -> int:
+        return int(year) if len(year) == 4 else century_start + (int(year) - century_start) % 100
+
+    if named := match["named"]:
+        if has_short_year(named):
+            named = f"{named[:-2]}{full(named[-2:])}"
         with contextlib.suppress(ValueError):
-            day = dateutil.parser.parse(match["named"], dayfirst=True).date()
-            return dict.fromkeys(every_order, day)
+            day = dateutil.parser.parse(named, dayfirst=True).date()
+            return dict.fromkeys(_EVERY_ORDER, day)
         return {}
     parts = re.split("[-/.]", match["year_first"] or match["dotted"] or match["unordered"])
     found = {}
-    for order in every_order:
+    for order in _EVERY_ORDER:
         spelling = order if match["unordered"] else "dmy" if match["dotted"] else "ymd"
         year, month, number = (parts[spelling.index(each)] for each in "ymd")
-        century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000  # as POSIX has it
         with contextlib.suppress(ValueError):
-            found[order] = date(century + int(year), int(month), int(number))
+            found[order] = date(full(year), int(month), int(number))
     return found
 
 

@@ -1,4 +1,4 @@
-"""The lines of a file, whatever it was packed and encoded with."""
+"""The text of a file, whatever it was packed and encoded with."""
 
 import codecs
 import contextlib
@@ -7,36 +7,19 @@ import gzip
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, cast
 
-import chardet
+from tinybroker.spark.inputs.model import BadValueError, Block, InputError
 
-from tinybroker.spark.inputs.model import BadValueError, InputError, Source
+MAX_ROW_CHARS = 16 << 20
+BLOCK_CHARS = 2 << 20
+OTHER_ENCODING = "it has bytes of another encoding; see --encoding"
 
-MAX_LINE_CHARS = 16 << 20
-
-_CHUNK_BYTES = 1 << 20
 _SAMPLE_BYTES = 64 << 10
-# UTF-32 comes first, since its little-endian mark begins with that of UTF-16.
-_BY_START = {
-    rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
-    rb"\xff\xfe|\xfe\xff": "utf-16",
-    rb"\xef\xbb\xbf": "utf-8",
-    rb"([^\0]\0){4}": "utf-16-le",
-    rb"(\0[^\0]){4}": "utf-16-be",
-}
-# Bytes that the encoding cannot explain are kept as lone surrogates, so that only their row fails.
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_DECODED_BEYOND_ASCII = re.compile("[^\0-\x7f\udc80-\udcff]")
-_HIGH_WORD = re.compile(rb"[^\0- ,;]{0,40}[\x80-\xff][^\0- ,;]{0,40}")
-# What other code pages look like as cp1252: runs of accents, and signs or capitals within words.
-_NOT_WESTERN = re.compile(
-    "[\xa1-\xff]{4}|[\xc0-\xff]{3}|[a-z][\xc0-\xde\u0152\u0160\u0178\u017d]"
-    "|[\xa2-\xa9\xb1-\xb3\xb6\xb8\xb9\xbc-\xbe\u0178\u0192\u02c6\u201a\u2020\u2021][a-z\xdf-\xff]"
-)
-_OTHER_LATIN = ("cp1250", "cp1254", "cp1257", "iso8859-2", "iso8859-9")
+_UNNAMED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_THROUGH_FIRST_ACCENT = re.compile(rb"[\1-\x7f]*(?:[^\0\r\n]*\0.*|[^\r\n]*)", re.DOTALL)
 
 
 @contextlib.contextmanager
@@ -51,74 +34,98 @@ def unpacked(path: Path) -> Iterator[IO[bytes]]:
             with zipfile.ZipFile(file) as package, package.open(_only_member(package)) as member:
                 yield member
         elif magic == b"\xd0\xcf\x11\xe0":
-            raise InputError("it is a workbook; save the sheet as CSV")
+            raise InputError("it is an old or encrypted workbook; save the sheet as .xlsx or CSV")
         else:
             yield file
 
 
-def find_encoding(source: Source) -> str:
-    if source.options.encoding is not None:
-        return source.options.encoding
-    with unpacked(source.path) as file:
-        start = file.read(8)
-    for pattern, encoding in _BY_START.items():
-        if re.match(pattern, start):
-            return encoding
-    sample = _legacy_sample(source.path)
-    if not sample:
-        return "utf-8"
-    guess = codecs.lookup(chardet.detect(sample)["encoding"] or "cp1252").name
-    western = sample.decode("cp1252", "surrogateescape")
-    rivalled = guess in _OTHER_LATIN and sample.decode(guess, "replace") != western
-    lettered = any(each.isalpha() for each in western if not each.isascii())
-    if (rivalled and lettered) or _UNDECODED.search(western) or _NOT_WESTERN.search(western):
-        raise InputError(f"it is not UTF-8; name its encoding, perhaps --encoding {guess}")
-    source.note("is not UTF-8, and is read as cp1252; --encoding names another")
-    return "cp1252"
+def find_encoding(path: Path) -> str:
+    """The library decides, by the text up to the end of the first line that is not ASCII.
+
+    Text with NULs, as UTF-16 has, is not cut there: one line may be too little to tell by.
+    """
+    import chardet
+
+    with unpacked(path) as file:
+        chunks = iter(functools.partial(file.read, _SAMPLE_BYTES), b"")
+        sample = next(chunks, b"")
+        if sample.isascii():
+            sample = next((each for each in chunks if not each.isascii()), sample)
+        sample += next(chunks, b"")
+    sample = _THROUGH_FIRST_ACCENT.findall(sample)[0]
+    found = chardet.detect(sample, include_encodings=("ascii", *_UNNAMED))["encoding"]
+    return codecs.lookup(found or "utf-8").name
 
 
-def lines(path: Path, encoding: str) -> Iterator[str]:
-    """Each ends in a line feed, whatever it ended in, but perhaps for the last."""
-    with unpacked(path) as file, io.TextIOWrapper(file, encoding, "surrogateescape") as text:
+@contextlib.contextmanager
+def opened(path: Path, encoding: str) -> Iterator[IO[str]]:
+    """Line ends stay. Bytes that make no sense become lone surrogates, so only their row fails."""
+    with unpacked(path) as file, io.TextIOWrapper(file, encoding, "surrogateescape", "") as text:
         try:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARS), ""), 1):
-                if len(line) == MAX_LINE_CHARS:
-                    raise InputError(f"line {number} is longer than {MAX_LINE_CHARS >> 20} MiB")
-                yield line.removeprefix("\ufeff")  # files that were joined have several marks
+            yield text
         except UnicodeError:
             raise InputError(f"it is cut short, or is not {encoding}; see --encoding") from None
+
+
+def lines(text: IO[str]) -> Iterator[str]:
+    for line in iter(lambda: text.readline(MAX_ROW_CHARS), ""):
+        yield line.removeprefix("\ufeff")
+
+
+def blocks(text: IO[str], first: int, whole_rows: Callable[[str], int] = len) -> Iterator[Block]:
+    """The rest of `text`, from line `first`. `whole_rows` says where some lines can be cut."""
+    held = ""
+    while some := text.read(BLOCK_CHARS):
+        end = text.readline(MAX_ROW_CHARS)
+        if len(end) == MAX_ROW_CHARS:
+            line = first + count_lines(held + some)
+            raise InputError(f"line {line} is longer than {MAX_ROW_CHARS >> 20} MiB")
+        # Files that were joined have several marks.
+        held += (some + end).removeprefix("\ufeff").replace("\n\ufeff", "\n")
+        cut = whole_rows(held)
+        rows, held = held[:cut], held[cut:]
+        if rows:
+            yield Block(first, as_written(rows))
+            first += count_lines(rows)
+        if len(held) > MAX_ROW_CHARS:
+            raise InputError(
+                f"line {first} opens a quote that {MAX_ROW_CHARS >> 20} MiB do not close"
+            )
+    if held:
+        yield Block(first, as_written(held))
+
+
+def count_lines(text: str) -> int:
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def split_lines(text: str) -> list[str]:
+    """Only CR and LF end a line."""
+    return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")
+
+
+def as_written(text: str) -> bytes:
+    """Any text as bytes, from which `text_of` gives it back."""
+    return text.encode(errors="surrogatepass")
+
+
+def text_of(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")
 
 
 def utf8(text: str) -> bytes:
     try:
         return text.encode()
     except UnicodeEncodeError:
-        raise BadValueError("it has bytes of another encoding; see --encoding") from None
+        raise BadValueError(OTHER_ENCODING) from None
 
 
 def _only_member(package: zipfile.ZipFile) -> str:
     names = [n for n in package.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
     if {"[Content_Types].xml", "mimetype"} & set(names):
-        raise InputError("it is a workbook; save the sheet as CSV")
+        raise InputError("it is a document or a workbook; save the sheet as .xlsx or CSV")
     if len(names) != 1:
         raise InputError(f"it is a zip file with {len(names)} members; unpack it first")
     if package.getinfo(names[0]).flag_bits & 1:
         raise InputError("it is encrypted; unpack it first")
     return names[0]
-
-
-def _legacy_sample(path: Path) -> bytes:
-    """The words beyond ASCII; nothing for a file that is UTF-8, if only for the most part."""
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    sample = b""
-    good = bad = 0
-    with unpacked(path) as file:
-        for chunk in iter(functools.partial(file.read, _CHUNK_BYTES), b""):
-            text = decoder.decode(chunk)
-            if chunk.isascii():
-                continue
-            good += len(_DECODED_BEYOND_ASCII.findall(text))
-            bad += len(_UNDECODED.findall(text))
-            if bad and len(sample) < _SAMPLE_BYTES:
-                sample += b" ".join([*_HIGH_WORD.findall(chunk), b""])
-    return sample[:_SAMPLE_BYTES] if bad > 2 * good else b""

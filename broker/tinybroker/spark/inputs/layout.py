@@ -1,97 +1,58 @@
 """Finds the table in a CSV file: its delimiter, its header, and what stands above that."""
 
 import collections
-import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
-import clevercsv
+from tinybroker.spark.inputs import csv_rows, dates, numbers
+from tinybroker.spark.inputs.csv_rows import Row
+from tinybroker.spark.inputs.model import BadRow, InputError, Layout, ReadOptions, quoted
 
-from tinybroker.spark.inputs import dates, decoding, numbers
-from tinybroker.spark.inputs.model import BadRow, InputError, Source, quoted
+SAMPLE_LINES = 200
 
 _DELIMITERS = ",;\t|"
-_SAMPLE_LINES = 200
+_LINE_ENDS = "\r\n"
 _SNIFFED_CHARS = 16 << 10
-_DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_DECLARATION = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
 _HEADER_ADVICE = "give the header's line with --header-line, or the names with --columns"
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-    text: str
-
-    @property
-    def blank(self) -> bool:
-        return not any(map(str.strip, self.cells))
-
-
-class Layout(NamedTuple):
-    """The table begins on `first_line`, with its header if it has one. A name may be empty."""
-
-    delimiter: str
-    first_line: int
-    has_header: bool
-    names: list[str]
-
-
-def rows(lines: Iterable[str], delimiter: str, first_line: int = 1) -> Iterator[Row | BadRow]:
-    held: list[str] = []
-
-    def holding() -> Iterator[str]:
-        for line in itertools.islice(lines, first_line - 1, None):
-            held.append(line)
-            yield line
-
-    csv.field_size_limit(max(csv.field_size_limit(), decoding.MAX_LINE_CHARS))
-    # A space that is not the delimiter must not hide the quote that follows it.
-    reader = csv.reader(
-        holding(), delimiter=delimiter, strict=True, skipinitialspace=delimiter != " "
-    )
-    while True:
-        line = first_line + reader.line_num
-        try:
-            yield Row(line, next(reader), "".join(held))
-        except StopIteration:
-            return
-        except csv.Error as error:
-            reason = f'its quotes do not pair up ({error}); a quote within quotes is written ""'
-            yield BadRow(line, reason, "".join(held))
-        held.clear()
-
-
-def find_layout(source: Source, encoding: str) -> Layout:
-    options = source.options
+def find_layout(sample: Sequence[str], options: ReadOptions, note: Callable[[str], None]) -> Layout:
+    """`sample` has the file's first lines."""
     start = options.header_line or 1
-    sample = list(itertools.islice(decoding.lines(source.path, encoding), start + _SAMPLE_LINES))
     declared = _DECLARATION.fullmatch(sample[0])
     if declared and options.header_line is None:
         start = 2
     delimiter = options.delimiter or (declared[1] if declared else _sniff(sample[start - 1 :]))
-    table = [row for row in rows(sample, delimiter, start) if isinstance(row, Row)]
-    if options.columns:
-        return Layout(delimiter, start, options.header_line is not None, list(options.columns))
+    if options.columns and options.header_line is None:
+        return Layout(delimiter, start, None, list(options.columns))
+    found = csv_rows.rows("".join(sample[start - 1 :]), delimiter, start)
+    table = [row for row in found if isinstance(row, Row)]
     if all(row.blank for row in table):
         raise InputError(f"it has no header; {_HEADER_ADVICE}")
     header = table[0] if options.header_line else _find_header(table)
-    if header.blank or header.line != (options.header_line or header.line):
+    if (header.blank and not options.columns) or header.line != (
+        options.header_line or header.line
+    ):
         raise InputError(f"line {start} is not a header")
-    for row in rows(sample[: header.line - 1], delimiter, start):
-        if isinstance(row, BadRow):
+    for row in found:
+        if isinstance(row, BadRow) and row.line < header.line:
             raise InputError(f"line {row.line}: {row.reason}")
     if any(not row.blank for row in table if row.line < header.line):
-        source.note(f"has its header on line {header.line}, and what is above is left out")
-    return Layout(delimiter, header.line, True, [cell.strip() for cell in header.cells])
+        note(f"has text above its header on line {header.line}, which is left out")
+    names = options.columns or [re.sub("\r\n?", "\n", cell.strip()) for cell in header.cells]
+    return Layout(delimiter, header.line, header.text, list(names))
 
 
 def _sniff(sample: Sequence[str]) -> str:
     """The library chooses among the delimiters that split most rows alike."""
     fitting = [each for each in _DELIMITERS if _splits_evenly(sample, each)]
     if len(fitting) > 1:
-        text = "".join(sample)[:_SNIFFED_CHARS].rpartition("\n")[0].replace("\0", "")
+        import clevercsv
+
+        lines = "".join(f"{line.rstrip(_LINE_ENDS)}\n" for line in sample)
+        text = lines[:_SNIFFED_CHARS].rpartition("\n")[0].replace("\0", "")
         dialect = clevercsv.Sniffer().detect(text, delimiters=fitting)
         if dialect is None or dialect.delimiter not in fitting:
             choice = " or ".join(map(repr, fitting))
@@ -101,7 +62,8 @@ def _sniff(sample: Sequence[str]) -> str:
 
 
 def _splits_evenly(sample: Sequence[str], delimiter: str) -> bool:
-    table = [row for row in rows(sample, delimiter) if isinstance(row, Row) and not row.blank]
+    found = csv_rows.rows("".join(sample), delimiter)
+    table = [row for row in found if isinstance(row, Row) and not row.blank]
     width = _usual_width(table)
     alike = sum(len(row.cells) == width for row in table)
     return width > 1 and (alike > 1 or len(table) == 1)

@@ -1,16 +1,17 @@
 """What a reader is told, and what it gives back."""
 
 import unicodedata
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from tinybroker.client.errors import ArgumentError
+from tinybroker.errors import ArgumentError
 
-FORMATS = ("csv", "jsonl", "parquet")
+FORMATS = ("csv", "jsonl", "parquet", "xlsx")
 DECIMAL_MARKS = (".", ",")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 EPOCH_UNITS = ("s", "ms", "us", "ns", "spreadsheet")
+
+DEFAULT_CENTURY_START = 1969  # as POSIX has it
 
 _QUOTED_CHARS = 60
 
@@ -37,29 +38,49 @@ class ReadOptions(NamedTuple):
     date_order: str | None = None
     timezone: str = "UTC"
     epoch_unit: str | None = None
+    null_in: Sequence[tuple[str, str]] = ()
+    schema: str | None = None
+    all_text: bool = False
+    century_start: int = DEFAULT_CENTURY_START
+    sheet: str | None = None
+
+    def nulls_of(self, column: str) -> list[str]:
+        own = (text for name, text in self.null_in if find_column([column], name) is not None)
+        return [*self.null, *own]
 
 
-class Entry(NamedTuple):
-    """One record. `line` is where its row begins; in Parquet, the row's number."""
+class Layout(NamedTuple):
+    """A CSV table begins on `first_line`, with `header` if it has one. A name may be empty."""
 
-    line: int
-    key: bytes | None
-    value: bytes
-    timestamp_ms: int | None
+    delimiter: str
+    first_line: int
+    header: str | None
+    names: list[str]
+
+
+class Block(NamedTuple):
+    """Whole rows of one file, which can be read without the others.
+
+    Text is UTF-8, and `first` the line on which it begins. Anything else is an Arrow stream or a
+    Parquet file, and `first` the number of its first row.
+    """
+
+    first: int
+    data: bytes
+
+
+class Constant(NamedTuple):
+    """A column that a directory's name gives to every row below it."""
+
+    name: str
+    text: str | None
+    json: str
 
 
 class BadRow(NamedTuple):
     line: int
     reason: str
     text: str
-
-
-class Source(NamedTuple):
-    """A file, how to read it, and where to say what was guessed."""
-
-    path: Path
-    options: ReadOptions
-    note: Callable[[str], None]
 
 
 def quoted(value: object) -> str:

@@ -17,16 +17,23 @@ def _pattern(decimal: str, group: str) -> re.Pattern[str]:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _ACCOUNTED = re.compile(r"\((.+)\)|(.+)-")
-# As a number each would lose something: a leading zero, a plus, or digits beyond 64 bits.
-_CODE = re.compile(r"-?0\d+|\+\d{7,}|-?\d{19,}", re.ASCII)
+# As a number each would lose something: a leading zero, the plus of a telephone number, digits
+# beyond 64 bits, or the letter of a part's number.
+_CODE = re.compile(
+    r"[-+(]?0\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?[-)]?|\+\d{7,}|\+\d{1,3}(?:[ .]\d{3}){2,}"
+    r"|-?\d{19,}|[-+]?\d+[eE]\d+",
+    re.ASCII,
+)
+_PAIR = re.compile(r"-?\d+,\d+")
+_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "infinity": "Infinity"}
+_NOT_FINITE |= {"-inf": "-Infinity", "-infinity": "-Infinity"}
 # Addresses, telephone numbers and footnotes also look like this.
 _DOUBTFUL = re.compile(r"\d+(\.\d{3}){2,}|\d+( \d{3})+|\(\d+\)|\d+-")
 
 
 def readings(cell: str) -> dict[str, str]:
     """The cell as a JSON number, for each decimal mark under which it is one."""
-    if not cell.isascii() and not any(each.isnumeric() and not each.isdecimal() for each in cell):
-        cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    cell = _normalized(cell)
     if accounted := _ACCOUNTED.fullmatch(cell):
         cell = f"-{accounted[1] or accounted[2]}"
     found = {}
@@ -45,9 +52,25 @@ def as_key(number: str) -> str:
 
 
 def is_code(cell: str) -> bool:
-    return _CODE.fullmatch(cell) is not None
+    return _CODE.fullmatch(_normalized(cell)) is not None
+
+
+def is_pair(cell: str) -> bool:
+    """Whether the cell may as well be a list of two whole numbers."""
+    return _PAIR.fullmatch(cell) is not None
+
+
+def not_finite(cell: str) -> str | None:
+    """JSON has no number for these. Spark reads them from this text."""
+    return _NOT_FINITE.get(cell.lower())
 
 
 def is_doubtful(cell: str) -> bool:
     """Whether the cell is a number only in a column of numbers."""
     return _DOUBTFUL.fullmatch(cell) is not None
+
+
+def _normalized(cell: str) -> str:
+    if cell.isascii() or any(each.isnumeric() and not each.isdecimal() for each in cell):
+        return cell
+    return unicodedata.normalize("NFKC", cell).replace("\u2212", "-")

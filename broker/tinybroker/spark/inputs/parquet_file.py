@@ -1,27 +1,22 @@
 """Parquet as JSON, with its nulls, every digit of its decimals, and its nanoseconds."""
 
 import base64
+import contextlib
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tinybroker.spark.inputs import dates, numbers
-from tinybroker.spark.inputs.columns import json_text
-from tinybroker.spark.inputs.model import (
-    BadRow,
-    BadValueError,
-    Entry,
-    InputError,
-    Source,
-    require_column,
-)
+from tinybroker.spark.inputs import dates, json_file, model, records
+from tinybroker.spark.inputs.records import json_text
 
-_BATCH_ROWS = 2000
+MAGIC = b"PAR1"
+
+_BLOCK_ROWS = 10_000
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
@@ -35,47 +30,78 @@ class _Encoder(NamedTuple):
         return "null" if value is None else self.write(value)
 
 
-def read(source: Source) -> Iterator[Entry | BadRow]:
+def blocks(file: IO[bytes]) -> Iterator[model.Block]:
+    """Row groups may be of any size, so their rows are cut anew."""
+    # In nanoseconds, the old 96-bit timestamps wrap around outside 1677 to 2262.
+    with (
+        _explained(),
+        pq.ParquetFile(file, coerce_int96_timestamp_unit="us", pre_buffer=False) as f,
+    ):
+        first = 1
+        for batch in f.iter_batches(_BLOCK_ROWS):
+            yield model.Block(first, records.packed(pa.Table.from_batches([batch])))
+            first += len(batch)
+
+
+def encode(
+    block: model.Block, options: model.ReadOptions, constants: Sequence[model.Constant]
+) -> pa.Table:
+    with _explained():
+        if block.data.startswith(MAGIC):
+            table = pq.ParquetFile(pa.BufferReader(block.data)).read(use_threads=False)
+        else:
+            table = records.unpacked(block.data)
+        names = table.column_names
+        fields = [_fields(column.combine_chunks()) for column in table.columns]
+    for constant in constants:
+        if constant.name not in names:
+            names.append(constant.name)
+            fields.append(pa.repeat(constant.json, len(table)))
+    failures = records.Failures()
+
+    def chosen(wanted: str | None, convert: Callable[[str | None], object]) -> pa.Array | None:
+        if wanted is None:
+            return None
+        name, path = wanted, ""
+        if model.find_column(names, wanted) is None:
+            for at in (at for at, each in enumerate(wanted) if each == "."):
+                if model.find_column(names, wanted[:at]) is not None:
+                    name, path = wanted[:at], wanted[at:]
+        at, nulls = model.require_column(names, name), options.nulls_of(wanted)
+
+        def plain(field: str) -> str | None:
+            if not path and field[0] in "{[":
+                return field
+            return json_file.single_value({"": json_file.decode(field)}, path, nulls, wanted)
+
+        return failures.converted(fields[at], lambda field: convert(plain(field)))
+
+    keys = chosen(options.key, lambda text: text)
+    times = chosen(options.timestamp, lambda text: dates.timestamp_ms(text, options))
+    values = records.objects(names, fields)
+    places = range(block.first, block.first + len(table))
+    return records.table(places, places, values, keys, values, times, failures.reasons(len(table)))
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
     try:
-        # In nanoseconds, the old 96-bit timestamps wrap around outside 1677 to 2262.
-        with (
-            source.path.open("rb") as raw,
-            pq.ParquetFile(raw, coerce_int96_timestamp_unit="us", pre_buffer=False) as file,
-        ):
-            yield from _entries(file, source)
+        yield
     except (pa.ArrowException, OverflowError) as error:
-        raise InputError(f"it cannot be read as Parquet: {error}") from None
+        raise model.InputError(f"it cannot be read as Parquet: {error}") from None
 
 
-def _entries(file: pq.ParquetFile, source: Source) -> Iterator[Entry | BadRow]:
-    options, names = source.options, file.schema_arrow.names
-    key_at = None if options.key is None else require_column(names, options.key)
-    time_at = None if options.timestamp is None else require_column(names, options.timestamp)
-    encoders = [_encoder(field.type) for field in file.schema_arrow]
-    labels = [json_text(name) for name in names]
-
-    def plain(field: str) -> str | None:
-        text = json.loads(field) if field.startswith('"') else numbers.as_key(field)
-        return None if field == "null" or text in options.null else text
-
-    number = 0
-    for batch in file.iter_batches(_BATCH_ROWS):
-        columns = [
-            map(encoder.encode, column.cast(encoder.plain).to_pylist())
-            for encoder, column in zip(encoders, batch.columns, strict=True)
-        ]
-        for fields in zip(*columns, strict=True):
-            number += 1
-            text = f"{{{','.join(map('{}:{}'.format, labels, fields))}}}"
-            key = None if key_at is None else plain(fields[key_at])
-            try:
-                ms = (
-                    None if time_at is None else dates.timestamp_ms(plain(fields[time_at]), options)
-                )
-            except BadValueError as error:
-                yield BadRow(number, str(error), text)
-            else:
-                yield Entry(number, None if key is None else key.encode(), text.encode(), ms)
+def _fields(column: pa.Array) -> pa.Array:
+    """Each value as JSON."""
+    if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
+        return column.cast(pa.string()).fill_null("null")
+    encoder = _encoder(column.type)
+    plain = column.cast(encoder.plain)
+    if plain.type not in (pa.string(), pa.int64()):
+        return pa.array(map(encoder.encode, plain.to_pylist()), pa.string())
+    distinct = plain.dictionary_encode()
+    written = pa.array(map(encoder.encode, distinct.dictionary.to_pylist()), pa.string())
+    return written.take(distinct.indices).fill_null("null")
 
 
 def _encoder(kind: pa.DataType) -> _Encoder:

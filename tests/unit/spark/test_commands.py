@@ -17,7 +17,7 @@ def refusal(address, *arguments, **options):
     result = tinybroker(address, *arguments, check=False, **options)
     *progress, last = result.stderr.splitlines()
     assert result.returncode == 1 and not result.stdout
-    assert progress in ([], ["absent.csv is being checked"])
+    assert not progress
     return last
 
 

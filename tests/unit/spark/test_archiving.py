@@ -4,11 +4,12 @@ import threading
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support.spark import expire, places, write_transactions
+from tests.support.snapshots import delete_records
+from tests.support.spark import places, write_transactions
 from tinybroker import TinybrokerError
 from tinybroker.client import topics
-from tinybroker.client.session import Session
-from tinybroker.spark import Archived, Audit, Finding, Loaded, archive, audit, load
+from tinybroker.client.session import ClientSession
+from tinybroker.spark import Archived, Audit, Finding, Loaded, archive, audit, load, sql
 from tinybroker.spark.archive_directory import ArchiveDirectory
 
 
@@ -51,28 +52,31 @@ def test_only_committed_records_count_and_gaps_are_no_fault(spark, kafka_cluster
     assert audit(spark, "t", tmp_path, **where) == Audit(3, 0, {}, [])
 
 
-def test_a_crash_at_either_commit_leaves_each_row_once(spark, kafka_cluster, where, tmp_path):
-    kafka_cluster.send("t", [b"0"])
-    archive(spark, "t", tmp_path, **where)
-    own = tmp_path / "_tinybroker"
-    state_before = (own / "archive.json").read_bytes()
-    kafka_cluster.send("t", [b"1"])
-    archive(spark, "t", tmp_path, **where)
+def test_a_url_takes_an_archive_by_date(spark, kafka_cluster, where, remote, tmp_path):
+    day_ms = 86_400_000
+    sent = [{"date": "own", "at": at} for at in (day_ms - 1, day_ms, 2 * day_ms - 1)]
+    kafka_cluster.send("t", sent, timestamp="at")
+    options = {"by_date": True, "schema": "date string, at long", **where}
+    assert archive(spark, "t", f"{remote}/a", **options) == Archived(3, 3)
+    assert audit(spark, "t", f"{remote}/a", **where) == Audit(3, 0, {}, [])
+    table = pq.read_table(tmp_path / "remote/a", columns=["date", "offset", "value_date"])
+    assert table.to_pydict() == {
+        "date": ["1970-01-01", "1970-01-02", "1970-01-02"],
+        "offset": [0, 1, 2],
+        "value_date": ["own"] * 3,
+    }
 
-    def forget_sparks_commit():
-        for each in own.glob("checkpoint/commits/*1*"):
-            each.unlink()
 
-    forget_sparks_commit()
-    assert archive(spark, "t", tmp_path, **where) == Archived(0, 2)
-
-    forget_sparks_commit()
-    (own / "archive.json").write_bytes(state_before)
-    (tmp_path / "batch-0000000001-00007.parquet").touch()
-    (own / "staging" / "killed").mkdir(parents=True)
-    (own / "staging" / "killed" / "part-00000.parquet").touch()
-    assert archive(spark, "t", tmp_path, **where) == Archived(1, 2)
-    assert offsets(tmp_path) == [0, 1]
+def test_a_timestamp_in_nanoseconds_is_named(spark, kafka_cluster, where, tmp_path):
+    config = {"message.timestamp.after.max.ms": 2**63 - 1}
+    kafka_cluster.create_topic("t", partitions=1, config=config)
+    kafka_cluster.log("t").append(b"{}")
+    kafka_cluster.log("t").append(b"{}", timestamp_ms=1_700_000_000 * 10**9)
+    cause = r"^[^\n]* offset 1 of partition 0 of 't' is too large [^\n]* nanoseconds[^\n]*$"
+    with pytest.raises(TinybrokerError, match=cause):
+        archive(spark, "t", tmp_path, **where)
+    with pytest.raises(TinybrokerError, match=cause):
+        sql(spark, "SELECT count(*) FROM t", **where)
 
 
 def test_an_archive_that_cannot_go_on_safely_is_refused(spark, kafka_cluster, where, tmp_path):
@@ -88,15 +92,17 @@ def test_an_archive_that_cannot_go_on_safely_is_refused(spark, kafka_cluster, wh
             archive(None, topic, directory, **where)  # without Spark, so within seconds
         assert offsets(directory) == [0]
 
-    assert_refused("checkpoint is missing", without="_tinybroker/checkpoint")
+    assert_refused("checkpoint is missing", without="_tinybroker/commits")
     assert_refused("has files, but no checkpoint", without="_tinybroker")
     assert_refused("holds topic", topic="other")
+    with pytest.raises(TinybrokerError, match="begun without --by-date"):
+        archive(None, "t", tmp_path / "whole", by_date=True, **where)
     with (
         ArchiveDirectory(tmp_path / "whole").writing(),
         pytest.raises(TinybrokerError, match="another"),
     ):
         archive(None, "t", tmp_path / "whole", **where)
-    with Session(*where.values()) as session:
+    with ClientSession(*where.values()) as session:
         topics.delete_topics(session, ["t"])
     kafka_cluster.send("t", [b"new", b"and longer"])
     assert_refused("was re-created")
@@ -110,7 +116,7 @@ def test_typed_columns_lose_nothing(spark, kafka_cluster, where, tmp_path):
     kafka_cluster.log("t").append(None)
     with pytest.raises(TinybrokerError, match="NONSENSE"):
         archive(spark, "t", tmp_path, schema="a nonsense", **where)
-    archive(spark, "t", tmp_path, schema="`a.b` int, key string", **where)
+    assert archive(spark, "t", tmp_path, schema="`a.b` int, key string", **where).errors == 3
     assert pq.read_table(tmp_path, columns=["value", "a.b", "value_key", "error"]).to_pydict() == {
         "value": [*raw, None],
         "a.b": [1, None, 3, None, None],
@@ -123,16 +129,33 @@ def test_typed_columns_lose_nothing(spark, kafka_cluster, where, tmp_path):
             None,
         ],
     }
-    assert audit(spark, "t", tmp_path, **where) == Audit(5, 0, {}, [])
     with pytest.raises(TinybrokerError, match="begun with the schema"):
         archive(spark, "t", tmp_path, schema="c int", **where)
+
+    later = {
+        b'{"amt": 5, "in": {"n": 1, "all": [{"x": 1.50}, null]}}': None,
+        b'{"amt": 5.5}': "a field does not fit the schema",
+        b'{"in": {"n": 1, "new": 2}}': "not in the schema: in.new",
+        b'{"in": {"all": [{"x": 1}, {"y": 1}]}}': "not in the schema: in.all.y",
+        b'{"in": {"all": [{"x": 1.255}]}}': "a field does not fit the schema",
+    }
+    kafka_cluster.send("t", list(later))
+    wider = (
+        "`a.b` int, key string, amt long, in struct<n: int, all: array<struct<x: decimal(4,2)>>>"
+    )
+    archived = archive(spark, "t", tmp_path, schema=wider, **where)
+    assert (*archived, archived.errors) == (5, 10, 4)
+    table = pq.read_table(max(tmp_path.glob("*.parquet")))
+    assert table["error"].to_pylist() == list(later.values())
+    assert table["amt"].to_pylist() == [5, None, None, None, None]
+    assert audit(spark, "t", tmp_path, **where) == Audit(10, 0, {}, [])
 
 
 def test_records_that_expired_unread_are_never_passed_over(spark, kafka_cluster, where, tmp_path):
     kafka_cluster.send("t", [b"x"] * 2)
     archive(spark, "t", tmp_path, **where)
     kafka_cluster.send("t", [b"x"] * 4)
-    expire(kafka_cluster, "t", before=5)
+    delete_records(kafka_cluster, "t", 5)
     with pytest.raises(TinybrokerError, match=r"offsets 2 to 4 .* expired .*--skip-expired"):
         archive(spark, "t", tmp_path, **where)
     assert archive(spark, "t", tmp_path, skip_expired=True, **where) == Archived(1, 3)
@@ -148,7 +171,7 @@ def test_following_takes_up_new_records_and_partitions(spark, kafka_cluster, whe
     def after_a_batch(_):
         seen.append(places(tmp_path))
         if len(seen) == 1:
-            with Session(*where.values()) as session:
+            with ClientSession(*where.values()) as session:
                 topics.add_partitions(session, "t", 2)
             kafka_cluster.log("t", partition=1).append(b"x")
         elif seen[-1]:

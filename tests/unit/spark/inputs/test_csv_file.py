@@ -1,13 +1,16 @@
 """CSV as people save it. No Spark is needed to read it."""
 
+import csv
 import gzip
-import json
+import io
+import random
 
 import pytest
 
+from tests.support.inline_spark import objects, read_files
 from tinybroker import ArgumentError
-from tinybroker.spark.inputs.files import check_options, read_file
-from tinybroker.spark.inputs.model import BadRow, ReadOptions, Source
+from tinybroker.spark.inputs import decoding
+from tinybroker.spark.inputs.model import BadRow
 
 CLEAN = """\
 id,name,zip,price,day,when,ok,note
@@ -46,10 +49,12 @@ SAVED = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": delimited("\t").encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "utf-16le without a mark": CLEAN.encode("utf-16-le"),
+    "utf-32": CLEAN.encode("utf-32"),
     "cp1252": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode()),
-    "windows line ends": CLEAN.replace("\n", "\r\n"),
-    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "windows line ends": CLEAN.replace("\n", "\r\n").replace("\r\ntwice", "\ntwice"),
+    "old mac line ends": CLEAN.replace("\n", "\r").replace("\rtwice", "\ntwice"),
     "no last line end": CLEAN.rstrip(),
     "semicolons": delimited(";"),
     "bars": delimited("|"),
@@ -81,15 +86,9 @@ def read(tmp_path):
     def read(content, **options):
         path = tmp_path / "input.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        check_options(ReadOptions(**options))
-        return list(read_file(Source(path, ReadOptions(**options), lambda _: None)))
+        return read_files(path, **options)
 
     return read
-
-
-def objects(entries):
-    assert not [each for each in entries if isinstance(each, BadRow)]
-    return [json.loads(each.value) for each in entries]
 
 
 @pytest.mark.parametrize("saved", SAVED)
@@ -117,9 +116,6 @@ def test_a_file_reads_like_the_clean_one(read, saved):
             [{"a": "x", "column_2": "y", "c": "z"}],
         ),
         ("a,a\n1,2\n", "--columns", {"header_line": 1, "columns": ["a", "b"]}, [{"a": 1, "b": 2}]),
-        ("a\nЛидия\n".encode("cp1251"), "--encoding", {"encoding": "cp1251"}, [{"a": "Лидия"}]),
-        ("a\nŁódź\n".encode("cp1250"), "--encoding", {"encoding": "cp1250"}, [{"a": "Łódź"}]),
-        ("a\nJosé\n".encode("mac_roman"), "--encoding", {"encoding": "mac_roman"}, [{"a": "José"}]),
     ],
 )
 def test_what_is_ambiguous_names_the_flag_that_settles_it(read, content, flag, options, expected):
@@ -147,7 +143,7 @@ def test_a_bad_row_is_given_with_its_line_and_text(read, row, reason):
     content = f'a,b\n"é\né",1\né,2.5\n{row}\n'.encode(errors="surrogateescape")
     *good, bad = read(content)
     assert [each.line for each in good] == [2, 4]
-    assert (bad.line, bad.text) == (5, f"{row}\n")
+    assert (bad.line, bad.text) == (5, row)
     assert reason in bad.reason
 
 
@@ -161,10 +157,56 @@ def test_a_bad_row_is_given_with_its_line_and_text(read, row, reason):
         ["1.2.24", "1.3.10"],
         ["NA", "EU"],
         ["12 kg", "3 kg"],
+        ["008.45", "1.5", "2.5"],
+        ["+33 612 345 678", "1", "2"],
+        ["7e10", "1", "2"],
+        ["\uff10\uff10\uff15", "1", "2"],
+        ["NaN", "inf"],
     ],
 )
 def test_what_only_looks_like_a_number_stays_text(read, cells):
     assert objects(read("\n".join(["a", *cells]))) == [{"a": cell} for cell in cells]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("cp1251", "Лидия"), ("cp1250", "Łódź"), ("mac_roman", "José")]
+)
+def test_another_code_page_is_reported_with_the_flag_that_names_it(read, encoding, word):
+    content, notes = f"a\n{word}\n".encode(encoding), []
+    read(content, notes=notes)
+    assert any("read as cp1252; --encoding" in each for each in notes)
+    assert objects(read(content, encoding=encoding)) == [{"a": word}]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be"])
+def test_a_late_accent_is_read_in_its_encoding(read, encoding):
+    content = "name,pad\n" + f"Ann,{'x' * 1000}\n" * 300 + "Zoë,x\nJosé,x\n"
+    assert [each["name"] for each in objects(read(content.encode(encoding)))[-2:]] == [
+        "Zoë",
+        "José",
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("word", ["€5", "£", "中", "Ж"])
+def test_an_early_accent_does_not_hide_utf_16_without_a_mark(read, word, encoding):
+    content = (f'id,a\n1,"{word}"\n' + "2,plain\n" * 9).encode(encoding)
+    assert [each["a"] for each in objects(read(content))] == [word, *["plain"] * 9]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cells_and_lines_survive_wherever_blocks_end(read, monkeypatch, seed):
+    chance = random.Random(seed)
+    monkeypatch.setattr(decoding, "BLOCK_CHARS", chance.randint(1, 200))
+    pieces = ["x", "é", " ", ",", '"', "\n", "\r\n", "\r", "\\", "\t", "\x85"]
+    rows = [["x" + "".join(chance.choices(pieces, k=4)) + "x" for _ in "ab"] for _ in range(30)]
+    written, lines = io.StringIO(newline=""), []
+    for row in [["a", "b"], *rows]:
+        lines.append(1 + len(io.StringIO(written.getvalue(), newline="").readlines()))
+        csv.writer(written).writerow(row)
+    entries = read(written.getvalue(), delimiter=",", header_line=1)
+    assert [list(each.values()) for each in objects(entries)] == rows
+    assert [each.line for each in entries] == lines[1:]
 
 
 def test_digits_and_odd_names_are_kept(read):
@@ -181,8 +223,9 @@ def test_a_whole_number_is_one_key_however_it_is_written(read):
     ]
 
 
-def test_a_late_cell_decides_its_whole_column(read):
-    entries = read("zip,pad\n" + f"10001,{'x' * 100}\n" * 20_000 + "00501,x\n")
+def test_a_late_cell_decides_its_whole_column(read, monkeypatch):
+    monkeypatch.setattr(decoding, "BLOCK_CHARS", 10_000)
+    entries = read("zip,pad\n" + f"10001,{'x' * 100}\n" * 500 + "00501,x\n")
     assert {each["zip"] for each in objects(entries)} == {"10001", "00501"}
 
 
@@ -219,6 +262,14 @@ def test_a_timestamp_is_read_or_refused_but_never_guessed(read, cell, options, e
         ("a\n", {"encoding": "klingon"}, "no text encoding"),
         ("a\n", {"timezone": "../Mars"}, "no time zone"),
         ("a\n", {"header_line": 9}, "no header"),
+        ('<?xml version="1.0"?>\n<a>\n<b>x</b>\n</a>\n', {}, "it is XML"),
+        ("<rows>\n  <row>x</row>\n</rows>\n", {}, "it is XML"),
+        ("<rows><row>x</row></rows>", {}, "it is XML"),
+        ("a\n1\n", {"schema": "a array<int>"}, "cannot be read from 'a array<int>' on"),
+        ("a\n1\n", {"schema": "b int"}, "no column 'b'"),
+        ("a\n1\n", {"text": ["b"]}, "no column 'b'"),
+        ("a\n1\n", {"null_in": [("b", "x")]}, "--null-in names 'b'"),
+        ("a\n1\n", {"sheet": "b"}, "not a workbook"),
     ],
 )
 def test_an_unreadable_file_is_one_clear_line(read, content, options, cause):

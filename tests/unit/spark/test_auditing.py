@@ -2,7 +2,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support.spark import expire
+from tests.support.snapshots import delete_records
 from tinybroker.spark import Audit, Finding, archive, audit
 
 
@@ -40,7 +40,7 @@ def test_a_row_lost_from_both_sides_is_missing(spark, kafka_cluster, where, tmp_
     kafka_cluster.send("t", [b"x"] * 3)
     archive(spark, "t", tmp_path, **where)
     kafka_cluster.send("t", [b"x"] * 2)
-    expire(kafka_cluster, "t", before=4)
+    delete_records(kafka_cluster, "t", 4)
     rewrite(tmp_path, lambda rows: rows[1:])
     result = audit(spark, "t", tmp_path, allow_pending=True, **where)
     assert result.findings == [Finding("missing", 0, 0, 2, 1), Finding("expired", 0, 3, 3, 1)]

@@ -2,14 +2,16 @@
 
 import datetime
 import decimal
+import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.support.inline_spark import InputRecord, objects
+from tests.support.inline_spark import read_files as read
 from tinybroker import ArgumentError
-from tinybroker.spark.inputs.files import read_file
-from tinybroker.spark.inputs.model import Entry, ReadOptions, Source
+from tinybroker.spark.inputs import decoding
 
 LINES = [
     '{"id": 1, "x": 1, "n": null, "t": "2024-01-31T10:15:00.123456Z", "name": "Zoë"}',
@@ -17,10 +19,6 @@ LINES = [
     '{"ID": "NA", "t": "31.01.2024 11:15+01:00"}',
 ]
 TEXT = "\n".join(LINES) + "\n"
-
-
-def read(path, **options):
-    return list(read_file(Source(path, ReadOptions(**options), lambda _: None)))
 
 
 @pytest.mark.parametrize(
@@ -63,11 +61,45 @@ def test_a_bad_line_is_given_with_its_number(tmp_path, line, reason):
     assert reason in bad.reason
 
 
-@pytest.mark.parametrize("text", ['[{"id": 1}]', '{\n  "id": 1\n}'])
-def test_other_json_is_refused_with_a_way_out(tmp_path, text):
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{\n  "id": 1\n}', "jq -c"),
+        ('[\n{"id": 1},\n{"id": }]', "line 3: it is not JSON"),
+        ('[\n{"id": 1},\n]', "line 3: it is not JSON"),
+        ('[{"id": 1}', "line 1: it is not JSON: expecting ',' or ']'"),
+        ("[1]\n[2]\n", "line 2: there is more after its array"),
+    ],
+)
+def test_other_json_is_refused_with_the_cause(tmp_path, text, cause):
     (tmp_path / "input.json").write_text(text)
-    with pytest.raises(ArgumentError, match="jq -c"):
+    with pytest.raises(ArgumentError, match=cause):
         read(tmp_path / "input.json")
+
+
+@pytest.mark.parametrize("block_chars", [3, 1 << 20])
+@pytest.mark.parametrize(("indent", "line"), [(None, 1), (2, 10)])
+def test_an_array_gives_a_record_for_each_item(tmp_path, monkeypatch, block_chars, indent, line):
+    monkeypatch.setattr(decoding, "BLOCK_CHARS", block_chars)
+    items = [{"id": 1, "a": ["],", " \n "], "n": 0.5}, 12345, {"id": 2}]
+    (tmp_path / "input.json").write_text(json.dumps(items, indent=indent).replace("0.5", "0.50"))
+    first, bad, last = read(tmp_path / "input.json", key="id")
+    assert objects([first, last]) == [items[0], items[2]]
+    assert b"0.50" in first.value and b"\n" not in first.value
+    assert (first.key, last.key) == (b"1", b"2")
+    assert bad == (line, "it is not a JSON object", "12345")
+
+
+def test_a_key_may_be_a_path_but_an_exact_name_comes_first(tmp_path):
+    rows = [{"user": {"id": 1}, "user.id": 9}, {"user": {"id": 2}}, {"user": None}]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, [*rows, {"user": {}}])))
+    *good, bad = read(tmp_path / "a.jsonl", key="user.id")
+    assert [each.key for each in good] == [b"9", b"2", None]
+    assert bad.reason == "it has no field 'user.id'"
+
+    for name, some, keys in (("b", rows[:1], [b"9"]), ("c", rows[1:], [b"2", None])):
+        pq.write_table(pa.Table.from_pylist(some), tmp_path / name)
+        assert [each.key for each in read(tmp_path / name, key="user.id")] == keys
 
 
 def test_parquet_keeps_nulls_decimals_and_nanoseconds(tmp_path):
@@ -93,8 +125,8 @@ def test_parquet_keeps_nulls_decimals_and_nanoseconds(tmp_path):
         b'"s":null,"m":null}'
     )
     assert read(tmp_path / "input", key="id", timestamp="t") == [
-        Entry(1, b"a", first, 1706696100123),
-        Entry(2, None, second, 1706696100000),
+        InputRecord(1, b"a", first, 1706696100123),
+        InputRecord(2, None, second, 1706696100000),
     ]
 
 

@@ -1,8 +1,7 @@
-"""The whole pipeline on all the flights, and on other Sparks and another Kafka."""
+"""The commands on all the flights, killed together with a leader."""
 
 import contextlib
 import json
-import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,22 +9,14 @@ import pytest
 
 from examples import flights as demo
 from tests.support import flights
-from tests.support.names import unique_name
-from tests.support.processes import Process, run
-from tests.support.spark import command_line, places, tinybroker, write_transactions
-from tests.support.spark_cluster import pyspark_release, standalone
-from tinybroker import Cluster
+from tests.support.processes import Process
+from tests.support.spark import command_line, places, tinybroker
+from tests.support.spark_cluster import standalone
 from tinybroker.client import groups
-from tinybroker.client.session import Session
-from tinybroker.spark import Archived, Audit, Loaded, archive, audit, load, sql
+from tinybroker.client.session import ClientSession
+from tinybroker.spark import Archived, Loaded
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
-
-
-@pytest.fixture
-def trio():
-    with Cluster(nodes=3, processes=True) as cluster:
-        yield cluster
 
 
 @pytest.fixture(params=["local", "standalone"])
@@ -37,16 +28,6 @@ def master(java, request, tmp_path):
         yield url
     for worker in tmp_path.glob("worker-?"):
         assert any("Finished task" in log.read_text() for log in worker.glob("*/*/stderr"))
-
-
-def test_the_demo_gives_the_figures_of_the_csv(spark, trio, tmp_path):
-    result, delays = demo.run(spark, trio, tmp_path)
-    assert result == Audit(flights.FLIGHTS, 0, {}, [])
-    assert [node.running for node in trio.nodes].count(False) == 1
-    assert {carrier: (count, mean) for carrier, count, mean in delays} == {
-        carrier: (count, pytest.approx(total / known, abs=0.0051))
-        for carrier, (count, known, total) in flights.expected_delays().items()
-    }
 
 
 def test_killed_commands_lose_and_double_nothing(master, trio, tmp_path):
@@ -65,8 +46,9 @@ def test_killed_commands_lose_and_double_nothing(master, trio, tmp_path):
         return tinybroker(address, *arguments, "--json", master=master, **options)
 
     def loading_has_begun():
-        with Session(address) as session:
-            return any(groups.committed(session, each.id) for each in groups.list_groups(session))
+        with ClientSession(address) as session:
+            counts = [each.id for each in groups.list_groups(session) if "-rows-" in each.id]
+            return any(groups.committed(session, each) for each in counts)
 
     loading = ["load", demo.flights_file(), "--topic=flights", "--partitions=6"]
     loading += ["--key=tailnum", "--timestamp=time_hour", "--null=NA"]
@@ -105,35 +87,3 @@ def test_killed_commands_lose_and_double_nothing(master, trio, tmp_path):
     query = "SELECT carrier, count(*), count(arr_delay), sum(arr_delay) FROM flights GROUP BY 1"
     rows = (json.loads(line).values() for line in finish("sql", query).stdout.splitlines())
     assert {carrier: tuple(figures) for carrier, *figures in rows} == flights.expected_delays()
-
-
-def test_the_pipeline_works_against_apache_kafka(spark, apache_kafka_address, tmp_path):
-    topic, where = unique_name("spark"), {"bootstrap_servers": apache_kafka_address}
-    path = tmp_path / "rows.csv"
-    path.write_text("k,n,t\n" + "".join(f"k{n % 7},{n},2013-01-01\n" for n in range(100)))
-    options = {"topic": topic, "key": "k", "timestamp": "t", "partitions": 3, **where}
-    assert load(spark, path, **options) == Loaded(100, 0, 0)
-    assert load(spark, path, **options) == Loaded(0, 100, 0)
-    write_transactions(apache_kafka_address, topic, [(False, ['{"n": 1}'])])
-    assert archive(spark, topic, tmp_path / "archive", **where) == Archived(100, 100)
-    assert audit(spark, topic, tmp_path / "archive", **where) == Audit(100, 0, {}, [])
-    assert sql(spark, f"SELECT sum(n) FROM `{topic}`", **where).first()[0] == 4950
-
-
-def test_the_source_the_sink_and_the_pipeline_work_on_pyspark_3_5(java, request):
-    env = pyspark_release("3.5.7")
-    version = run([sys.executable, "-c", "import pyspark; print(pyspark.__version__)"], env=env)
-    assert version.stdout.strip() == "3.5.7"
-    chosen = ["a_job_sees", "read_committed_passes", "a_moved_archive", "damage_is", "topics_join"]
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "tests/spark",
-        "-m",
-        "not slow",
-        "-k",
-        " or ".join(chosen),
-    ]
-    result = run(command, env=env, cwd=request.config.rootpath, timeout=1500)
-    assert f"{len(chosen)} passed" in result.stdout

@@ -1,0 +1,1 @@
+"""What an archive stores: its state, the log by which that is committed, and its columns."""
