@@ -19,7 +19,7 @@ else
     apt-get update -qq
     apt-get install -qqy --no-install-recommends gcc libc6-dev
   fi
-  install --constraint "$source/requirements.lock" "$source"
+  install --constraint "$source/requirements.lock" "${source}[registry,tls]"
 fi
 
 if ! "$target/bin/tinybroker" --version | grep '(compiled)'; then
@@ -27,9 +27,14 @@ if ! "$target/bin/tinybroker" --version | grep '(compiled)'; then
   exit 1
 fi
 
+# Wheels that were collected without the extras would give an image that refuses schemas or PKCS12.
+"$target/bin/python" -B -c 'import cryptography, fastavro, google.protobuf, jsonschema'
+
 cd "$target"/lib/python3*/site-packages
 find . \( -name '*.c' -o -name '*.h' -o -name '*.px[di]' -o -name '*.pyx' -o -name '*.pyi' \) -delete
 # rich needs Pygments only to highlight code, which no command does.
 find pygments/lexers -name '*.py' ! -name '__init__.py' ! -name '_mapping.py' -delete
+# fastavro falls back to its Python modules. Only commands use it, and these take 13 MB.
+find fastavro -name '*.so' -delete
 # Unchecked, because copying between stages may round a source's time.
 "$target/bin/python" -m compileall -q -f -j0 --invalidation-mode unchecked-hash .

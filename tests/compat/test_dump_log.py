@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.programs import kafka_tool
-from tests.support.storage import NOW, Rig, batch, end_transaction, idempotent, transactional
+from tests.support.rigs.log import NOW, LogRig, batch, end_transaction, idempotent, transactional
 from tinybroker.ports.os_disk import OsDisk
 from tinybroker_protocol.records import Compression
 
@@ -15,7 +15,7 @@ SETTINGS = {"index.interval.bytes": 0, "cleanup.policy": "compact"}
 
 
 async def write_logs(directory):
-    rig = Rig({"log.dirs": str(directory)}, disk=OsDisk())
+    rig = LogRig({"log.dirs": str(directory)}, disk=OsDisk())
     for topic in ("whole", "compacted"):
         log = rig.log(SETTINGS, topic=topic, topic_id=topic.encode().ljust(16))
         for codec in Compression:
@@ -28,6 +28,7 @@ async def write_logs(directory):
         log.append(batch(None, key=b"GZIP"), 2)
         log.roll()
         log.high_watermark = log.log_end_offset
+    rig.store.start()  # from here on, as in a node, no read may block the loop
     await rig.store.compact("compacted")
     await rig.stop()
 

@@ -40,7 +40,7 @@ def test_it_is_compiled_and_not_root_and_becomes_healthy(plain):
 
 
 def test_a_start_compiles_no_module(plain):
-    script = "/opt/tinybroker/bin/python -v -c 'import tinybroker.cli.container.start' 2>&1"
+    script = "/opt/tinybroker/bin/python -v -c 'import tinybroker.container.start' 2>&1"
     loaded = [line for line in plain.exec(script).stdout.splitlines() if "code object" in line]
     assert len(loaded) > 100
     assert [line for line in loaded if not line.endswith(".pyc'")] == []
@@ -79,7 +79,7 @@ def test_the_kafka_container_of_testcontainers_works(kraft):
 
 
 def test_a_security_setting_that_cannot_be_honoured_stops_it():
-    assert "KAFKA_SSL_KEYSTORE_FILENAME" in refusal("--env=KAFKA_SSL_KEYSTORE_FILENAME=a.jks")
+    assert "KAFKA_SSL_CLIENTAUTH" in refusal("--env=KAFKA_SSL_CLIENTAUTH=required")
 
 
 def test_an_unwritable_volume_names_the_user(tmp_path):

@@ -5,16 +5,18 @@ import shutil
 from pathlib import Path
 
 import pytest
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 
 from tests.docker.projects import assert_round_trip, consume, produce, started
 from tests.support.docker import IMAGE
+from tests.support.key_stores import KEY_PASSWORD, STORE_PASSWORD, copy_stores
 from tests.support.waiting import wait_until
 
 STYLES = Path(__file__).with_name("styles")
 
 
 def with_our_image(style, scratch):
-    file = shutil.copytree(STYLES, scratch / "project") / f"{style}.yaml"
+    file = shutil.copytree(STYLES, scratch / "project", dirs_exist_ok=True) / f"{style}.yaml"
     text, changes = re.subn(r"(?m)(?<= image: ).*$", IMAGE, file.read_text())
     assert changes
     file.write_text(text)
@@ -94,3 +96,44 @@ def test_bitnami_with_three_nodes(tmp_path):
         described = describe(project, "kafka-0", "events", "--bootstrap-server kafka-1:9092")
         assert "PartitionCount: 4\tReplicationFactor: 3" in described
         assert "bitnami" in project["kafka-2"].log
+
+
+def with_stores(style, scratch):
+    secrets = scratch / "project" / "secrets"
+    secrets.mkdir(parents=True)
+    (secrets / "store-password").write_text(f"{STORE_PASSWORD}\n")
+    (secrets / "key-password").write_text(f"{KEY_PASSWORD}\n", "utf-8")
+    tls = {"security_protocol": "SASL_SSL", "ssl_cafile": str(copy_stores(secrets) / "ca.pem")}
+    return with_our_image(style, scratch), tls
+
+
+@pytest.mark.slow
+def test_confluent_with_key_stores_and_an_init_container(tmp_path):
+    starting, tls = with_stores("confluent-tls", tmp_path)
+    with starting as project:
+        log = project["init"].wait_for_log("CURRENT-OFFSET").log
+        assert "\nada\n" in log
+        app = login("app", "app-secret", "SCRAM-SHA-512") | tls
+        assert consume(project.addresses[0], "users", **app) == [b"ada"]
+        assert "Ignoring KAFKA_TOPIC_USERS" in project["kafka"].log
+
+
+@pytest.mark.slow
+def test_bitnami_with_key_stores_and_a_jaas_file(tmp_path):
+    starting, tls = with_stores("bitnami-tls", tmp_path)
+    with starting as project:
+        assert_round_trip(project.addresses[0], **login("app", "app-secret") | tls)
+
+
+@pytest.mark.slow
+def test_confluent_with_a_schema_registry(tmp_path):
+    with with_our_image("confluent-registry", tmp_path) as project:
+        broker, registry = (
+            SchemaRegistryClient({"url": f"http://{at}"}) for at in project.addresses[:2]
+        )
+        assert registry.register_schema("orders-value", Schema('"string"', "AVRO")) == 1
+        assert broker.get_subjects() == ["orders-value"]
+        assert (
+            project["schema-registry"].exec("tinybroker-health; ls /var/lib/kafka/data").stdout
+            == "healthy\n"
+        )

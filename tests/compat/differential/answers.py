@@ -7,12 +7,10 @@ from tests.support.batches import read_batches
 from tinybroker_protocol.codec import ZERO_UUID, Structure
 from tinybroker_protocol.errors import ErrorCode
 
-# Fields that hold a message text, an address, or a measure of the machine.
+# Fields that hold a text for people, an address, or a measure of the machine.
 MASKED_FIELDS = {
-    "batch_index_error_message",
     "client_host",
     "documentation",
-    "error_message",
     "host",
     "log_dir",
     "port",
@@ -32,6 +30,9 @@ ID_FIELDS = {
 }
 # What Kafka puts here beside an error depends on how far the request got, and no client reads it.
 BESIDE_AN_ERROR = Difference("fields-beside-an-error", "aborted_transactions", "log_start_offset")
+# Of a message only whether it is null counts: some clients take any text, even "", for an error.
+MESSAGES = ("error_message", "batch_index_error_message", "acknowledge_error_message")
+EXPLAINED = Difference("explained-error")
 _NO_ID = (None, "", -1, ZERO_UUID)
 _NOW_MARGIN_MS = 600_000
 
@@ -85,7 +86,7 @@ class Reducer:
         if (fields := value if isinstance(value, dict) else fields_of(value)) is not None:
             excused = BESIDE_AN_ERROR.fields if fields.get("error_code") else ()
             return {
-                inner(name, None): inner(each, name)
+                inner(name, None): _message(each, fields) if name in MESSAGES else inner(each, name)
                 for name, each in fields.items()
                 if name not in MASKED_FIELDS and name not in without and name not in excused
             }
@@ -111,6 +112,13 @@ class Reducer:
         return value
 
 
+def _message(text, fields):
+    if text is None:
+        return None
+    is_error = fields.get("error_code") or fields.get("acknowledge_error_code")
+    return EXPLAINED.name if is_error else "<not null>"
+
+
 def disagreements(kafka, ours, path="answer"):
     """One line for each place where two reduced answers differ."""
     if isinstance(kafka, dict) and isinstance(ours, dict) and kafka.keys() == ours.keys():
@@ -118,5 +126,6 @@ def disagreements(kafka, ours, path="answer"):
     elif isinstance(kafka, list) and isinstance(ours, list) and len(kafka) == len(ours):
         places = [(kafka[n], ours[n], f"{path}[{n}]") for n in range(len(kafka))]
     else:
-        return [] if kafka == ours else [f"{path}: Kafka {kafka!r:.600}, ours {ours!r:.600}"]
+        agree = kafka == ours or (kafka, ours) == (None, EXPLAINED.name)
+        return [] if agree else [f"{path}: Kafka {kafka!r:.600}, ours {ours!r:.600}"]
     return [line for place in places for line in disagreements(*place)]

@@ -25,7 +25,7 @@ MALFORMED = {
     "negative size": struct.pack(">i", -1),
     "no content": struct.pack(">i", 0),
     "one byte too large": struct.pack(">i", DEFAULT_MAX_REQUEST_BYTES + 1),
-    "http": b"GET / HTTP/1.1\r\n\r\n",
+    "ssh": b"SSH-2.0-client\r\n",
     "tls": bytes.fromhex("16030100a5010000a10303"),
     "cut header": struct.pack(">ih", 2, ApiKey.LIST_OFFSETS),
     "client id past the frame": list_offsets(1, b"", client_id=struct.pack(">h", 100)),

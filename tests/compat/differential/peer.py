@@ -37,6 +37,10 @@ class Pending:
 
 
 class Peer:
+    replicas = (1,)  # of each partition of a `topic`
+    placement = None  # the `Difference` in where a broker puts replicas, if it has a choice
+    excused = ()  # fields that no answer is compared in
+
     def __init__(self, address, request_type, version, *, is_kafka):
         self.version = version
         self.is_kafka = is_kafka
@@ -70,12 +74,12 @@ class Peer:
     def topic(self, partitions=1, config=None):
         self._topic_count += 1
         name = self.name(f"topic{self._topic_count}")
-        topic = create_topic(self._main_connection(), name, partitions, config)
+        topic = self._create_topic(name, partitions, config)
         self._reducer.reduce(topic.id, field="topic_id")
         return topic
 
-    def connect(self):
-        return self._exits.enter_context(Connection(self._address))
+    def connect(self, **options):
+        return self._exits.enter_context(Connection(self._address, **options))
 
     def call(self, request, version=None, *, until=None):
         """Return the response, or CLOSED, and compare nothing. Repeat `until` it is as wanted."""
@@ -133,13 +137,18 @@ class Peer:
 
     def note(self, value, *, ordered=False):
         """Have any value compared."""
-        self._write_down("a note", self._reducer.reduce(value, ordered=ordered))
+        self._write_down(
+            "a note", self._reducer.reduce(value, ordered=ordered, without=self.excused)
+        )
 
     def expect(self, difference, value, *, ours, kafka):
         """Pin both sides of a deliberate difference."""
         expected = kafka if self.is_kafka else ours
         assert value == expected, f"{difference.name}: expected {expected!r}, got {value!r}"
         self._write_down("a difference", difference.name)
+
+    def _create_topic(self, name, partitions, config):
+        return create_topic(self._main_connection(), name, partitions, config)
 
     def _version_of(self, request, version):
         if not isinstance(request, self._request_type):
@@ -168,7 +177,7 @@ class Peer:
                 f"request: {sent}\nanswer: {outline(response):.2000}"
             )
         part = view(response) if view and response is not CLOSED else response
-        without = differs.fields if differs else ()
+        without = (*self.excused, *(differs.fields if differs else ()))
         self._write_down(sent, self._reducer.reduce(part, ordered=ordered, without=without))
         return response
 

@@ -52,8 +52,8 @@ class SecuredPeer(Peer):
         """None is a client that has not logged in."""
         self.user, self._connection = user, None
 
-    def connect(self):
-        connection = super().connect()
+    def connect(self, **options):
+        connection = super().connect(**options)
         return log_in(connection, self.user) if self.user else connection
 
     def grant(self, *acls):

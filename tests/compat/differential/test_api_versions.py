@@ -33,6 +33,8 @@ def test_each_api_that_is_served_has_all_of_kafkas_versions(peer, served):
     peer.note({api.api_key: api for api in response.api_keys if api.api_key in served})
     for features in (response.supported_features, response.finalized_features):
         peer.note([each for each in features if each.name in FEATURES_THAT_CLIENTS_ACT_ON])
+    peer.note([f.max_version for f in response.supported_features if f.name == "metadata.version"])
+    peer.note([each for each in response.finalized_features if each.name == "metadata.version"])
     peer.note(response.finalized_features_epoch >= 0)
 
 

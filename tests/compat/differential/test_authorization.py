@@ -12,7 +12,7 @@ from tests.support.batches import batch
 from tests.support.samples import request_type, sample
 from tests.support.security import DENY, PREFIXED, acl
 from tests.support.topics import creatable, fetch_request, produce_request
-from tinybroker.handlers.table import APIS, BY_KEY
+from tinybroker.server.apis.table import APIS, BY_KEY
 from tinybroker_protocol.api_keys import ApiKey
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.consumer_group_describe_request import (

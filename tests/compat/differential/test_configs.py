@@ -1,4 +1,5 @@
 from tests.compat.differential.harness import NODE_ID, Difference, scenario
+from tests.compat.differential.secured import SETTINGS
 from tests.support.batches import batch
 from tests.support.configs import (
     APPEND,
@@ -15,6 +16,8 @@ from tests.support.configs import (
     values_of,
 )
 from tests.support.topics import produce_request
+from tests.support.wire import Connection
+from tinybroker.config.kafka_only import is_harmless
 from tinybroker_protocol.errors import ErrorCode
 from tinybroker_protocol.messages.alter_configs_request import AlterConfigsRequest
 from tinybroker_protocol.messages.describe_configs_request import DescribeConfigsRequest
@@ -48,6 +51,7 @@ def test_a_topic_has_all_of_kafkas_settings_with_its_defaults_and_types(peer):
 def test_a_broker_and_a_group_are_described(peer):
     keys = ("log.retention.hours", "log.retention.minutes", "num.partitions", "message.max.bytes")
     peer.check(describe_request(BROKER, NODE, *keys, include_synonyms=True))
+    peer.note(values_of(peer.call(describe_request(BROKER, NODE, "node.id", "broker.id"))))
     keys = ("consumer.session.timeout.ms",)
     peer.check(describe_request(GROUP, peer.name("group"), *keys, include_synonyms=True))
     peer.expect(
@@ -62,6 +66,13 @@ def test_a_broker_and_a_group_are_described(peer):
         ours=BAD_REQUEST,
         kafka=ErrorCode.NONE,
     )
+
+
+@scenario(DescribeConfigsRequest, since=DescribeConfigsRequest.MAX_VERSION, secured=True)
+def test_super_users_are_described_as_they_are_set(peer):
+    # Kafka does not know the setting's type, and so hides its value.
+    shown = values_of(peer.call(describe_request(BROKER, NODE, "super.users")))["super.users"]
+    peer.expect(Difference("super-users"), shown, ours=SETTINGS["super.users"], kafka=None)
 
 
 @scenario(DescribeConfigsRequest)
@@ -145,6 +156,24 @@ def test_a_bad_broker_setting_is_refused(peer):
     )
 
 
+@scenario(IncrementalAlterConfigsRequest, since=1, nodes=1)
+def test_a_setting_that_is_ignored_at_the_start_can_be_altered(peer, apache_kafka_address):
+    with Connection(apache_kafka_address) as kafka:
+        (table,) = kafka.call(describe_request(BROKER, NODE)).results
+    ignored = {
+        each.name: each.value
+        for each in table.configs
+        if not each.read_only and each.value is not None and is_harmless(each.name, each.value)
+    }
+    assert {"num.io.threads", "log.local.retention.ms"} <= ignored.keys()
+    for name, value in sorted(ignored.items()):
+        response = peer.call(edit_request(BROKER, NODE, (name, SET, value), validate_only=True))
+        peer.note((name, response))
+    group, key = peer.name("group"), "consumer.assignment.interval.ms"
+    peer.check(edit_request(GROUP, group, (key, SET, "2000")))
+    check_values(peer, GROUP, group, {key: "2000"})
+
+
 @scenario(IncrementalAlterConfigsRequest)
 def test_a_groups_session_is_set_within_the_brokers_limits(peer):
     group, key = peer.name("group"), "consumer.session.timeout.ms"
@@ -186,7 +215,8 @@ def test_what_has_settings_is_listed(peer):
             if resource.resource_name in (topic, group) or resource.resource_type == BROKER
         ]
 
-    peer.check(ListConfigResourcesRequest(), view=ours, until=lambda answer: len(ours(answer)) == 3)
+    count = 2 + len(peer.replicas)
+    peer.check(ListConfigResourcesRequest(), view=ours, until=lambda got: len(ours(got)) == count)
     peer.check(ListConfigResourcesRequest(resource_types=[BROKER, BROKER]))
     peer.check(ListConfigResourcesRequest(resource_types=[99]), ErrorCode.UNSUPPORTED_VERSION)
 

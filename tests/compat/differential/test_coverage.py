@@ -59,6 +59,23 @@ def test_one_changed_field_is_a_disagreement(change):
     assert disagreements(answer(), answer(**change))
 
 
+@pytest.mark.parametrize(
+    ("code", "kafka", "ours", "agree"),
+    [
+        (0, None, "", False),
+        (0, "", None, False),
+        (1, "a cause", None, False),
+        (1, "a cause", "another wording", True),
+        (1, None, "a cause", True),
+    ],
+)
+def test_a_message_is_null_where_kafkas_is_unless_it_explains_an_error(code, kafka, ours, agree):
+    def answer(message):
+        return Reducer("token").reduce({"error_code": code, "error_message": message})
+
+    assert (not disagreements(answer(kafka), answer(ours))) == agree
+
+
 def test_ids_may_differ_but_must_be_used_alike():
     def answers(*ids):
         return Reducer("token").reduce(tuple({"producer_id": each} for each in ids))

@@ -16,7 +16,17 @@ def describe(name, *indexes):
     return DescribeQuorumRequest(topics=[TopicData(topic_name=name, partitions=partitions)])
 
 
-@scenario(DescribeQuorumRequest)
+@scenario(DescribeQuorumRequest, nodes=3)
+def test_three_nodes_vote_and_one_of_them_leads(peer):
+    def view(response):
+        (log,) = response.topics[0].partitions
+        voters = sorted(voter.replica_id for voter in log.current_voters)
+        return voters, log.leader_id in voters, log.observers
+
+    peer.check(describe(METADATA_TOPIC, 0), view=view, until=lambda got: len(view(got)[0]) == 3)
+
+
+@scenario(DescribeQuorumRequest, nodes=1)
 def test_the_one_node_is_leader_and_sole_voter(peer):
     def view(response):
         """Each metadata log has a length and an epoch of its own."""

@@ -45,7 +45,7 @@ def test_a_frame_may_arrive_a_byte_at_a_time(peer):
     peer.check_frame(data[-1:], closes=False, connection=connection)
 
 
-@scenario(ProduceRequest, since=ProduceRequest.MAX_VERSION)
+@scenario(ProduceRequest, since=ProduceRequest.MAX_VERSION, nodes=1)  # it reads after acks=1
 def test_a_request_waits_for_those_before_it_on_its_connection(peer):
     topic, connection = peer.topic(), peer.connect()
     requests = [

@@ -51,7 +51,7 @@ def test_a_classic_group_is_described_in_each_phase(peer):
     group = new_group(peer)
     describe = DescribeGroupsRequest(groups=[group], include_authorized_operations=True)
     member = begin_join(peer, group, group_instance_id="one").check()
-    peer.check(describe)
+    peer.check(describe, until=lambda got: got.groups[0].group_state == "CompletingRebalance")
     peer.check(sync_request(group, member, {member.member_id: b"share"}))
     peer.check(describe)
     begin_join(peer, group)

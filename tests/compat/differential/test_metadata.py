@@ -46,7 +46,7 @@ def test_a_topic_is_created_on_first_use(peer):
     request = by_name(peer.name("new"))
     (first,) = peer.call(request).topics
     peer.expect(Difference("created-at-once"), first.error_code, ours=ErrorCode.NONE, kafka=UNKNOWN)
-    peer.check(request, until=lambda response: response.topics[0].partitions)
+    peer.check(request, until=lambda got: got.topics[0].partitions, differs=peer.placement)
 
 
 @scenario(MetadataRequest, since=4)

@@ -45,6 +45,8 @@ def test_acks_0_gets_no_answer_and_a_failure_closes_the_connection(peer):
     connection.send(silent, peer.version, expect_response=False)
     peer.note(connection.call(produce_request(topic, {0: batch(b"b")}), peer.version))
     peer.check(produce_request(topic, {0: batch(b"c"), 1: batch(b"d")}, acks=0), CLOSED)
+    last = fetch_request(topic, {0: 2})
+    peer.call(last, until=lambda response: response.responses[0].partitions[0].records)
     check_log(peer, topic)
 
 

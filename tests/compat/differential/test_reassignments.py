@@ -39,7 +39,7 @@ def test_an_impossible_target_or_an_unknown_partition_fails_alone(peer):
 @scenario(AlterPartitionReassignmentsRequest, since=1)
 def test_a_change_of_the_replication_factor_can_be_forbidden(peer):
     topic = peer.topic(partitions=2)
-    targets = {0: [NODE_ID], 1: [NODE_ID, 99]}
+    targets = {0: [*peer.replicas], 1: [*peer.replicas, 99]}
     request = reassign(topic, targets, allow_replication_factor_change=False)
     peer.check(request, ErrorCode.INVALID_REPLICA_ASSIGNMENT)
 

@@ -52,7 +52,12 @@ def check_partitions(peer, name, count):
         topics=[MetadataRequestTopic(name=name)], allow_auto_topic_creation=False
     )
     errors = [] if count else [UNKNOWN]
-    peer.check(request, *errors, until=lambda answer: len(answer.topics[0].partitions) == count)
+    peer.check(
+        request,
+        *errors,
+        until=lambda answer: len(answer.topics[0].partitions) == count,
+        differs=peer.placement,
+    )
 
 
 @scenario(CreateTopicsRequest)
@@ -84,7 +89,7 @@ def test_a_bad_topic_is_refused_and_does_not_hold_up_a_good_one(peer):
     )
     for illegal in ("", ".", "..", "../up", "é", "x" * 250, peer.name("good_one")):
         peer.check(create(creatable(illegal)), ErrorCode.INVALID_TOPIC_EXCEPTION)
-    for partitions, replicas in ((1, 0), (0, -2), (1, 2)):
+    for partitions, replicas in ((1, 0), (0, -2), (1, len(peer.replicas) + 1)):
         request = create(creatable(name, partitions, replicas))
         peer.check(request, ErrorCode.INVALID_REPLICATION_FACTOR)
     for config in (
@@ -129,7 +134,7 @@ def test_partitions_can_only_be_added(peer):
     name = peer.topic(partitions=2).name
     peer.check(extend(name, 9, validate_only=True))
     peer.check(extend(name, 3))
-    peer.check(extend(name, 4, [[NODE_ID]]))
+    peer.check(extend(name, 4, [[*peer.replicas]]))
     for count in (4, 1, -1):
         peer.check(extend(name, count), ErrorCode.INVALID_PARTITIONS)
     for assignments in ([], [[1], [1]], [[]], [[7]], [[1, 1]]):

@@ -16,6 +16,9 @@ public class WordCount {
         settings.put("default.value.serde", Serdes.StringSerde.class);
         // Without a cache every count is put out, so that each can be checked.
         settings.put("statestore.cache.max.bytes", 0);
+        // By default results linger until the commit, so no transaction is seen to be open.
+        settings.put("producer.linger.ms", 0);
+        settings.put("commit.interval.ms", 300);
         // The next process takes this one's place at once, not after its session.
         settings.put("group.instance.id", "only");
 

@@ -2,17 +2,17 @@
 
 import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from tests.support.client import SupportClient
 from tests.support.processes import Process
 from tests.support.programs import go_program, java_program
 from tests.support.waiting import wait_until
 from tinybroker import Cluster
-from tinybroker.client import topics
-from tinybroker.client.reader import read_topic
-from tinybroker.client.writer import Outgoing, Writer
+from tinybroker.client.writer import ProducerRecord
 
 HERE = Path(__file__).parent
 PARTITIONS = 3
@@ -28,7 +28,7 @@ class Trial:
         self.cluster = cluster
         self.fed = []
         self._start = lambda: Process(command, log_path)
-        self._writer = Writer(cluster._session)
+        self._client = SupportClient(cluster)
         self._application = self._start()
 
     def __enter__(self):
@@ -69,23 +69,24 @@ class Trial:
         for partition in range(PARTITIONS):
             serials = range(len(self.fed), len(self.fed) + 100)
             pairs = [(b"%d" % n, WORDS[n % len(WORDS)]) for n in serials]
-            self._writer.append("input", partition, [Outgoing(w, key) for key, w in pairs])
+            self._client.append("input", partition, [ProducerRecord(w, key) for key, w in pairs])
             self.fed += pairs
 
     def _pause_in_a_transaction(self):
         def is_open():
-            session = self.cluster._session
-            ends = topics.offsets(session, "output", committed=False)
-            return any(stable < ends[n] for n, stable in topics.offsets(session, "output").items())
+            ends = self._client.offsets("output", committed=False)
+            return any(stable < ends[n] for n, stable in self._client.offsets("output").items())
 
         def paused():
+            if not is_open() and len(self._output()) >= len(self.fed):
+                self._feed()
+                with suppress(AssertionError):  # to read the output would outlast the transaction
+                    wait_until(is_open, timeout=2)
             if is_open():
                 self._application.pause()
                 if is_open():
                     return True
                 self._application.resume()
-            elif len(self._output()) >= len(self.fed):
-                self._feed()
             return False
 
         self._wait(paused, "an open transaction")
@@ -105,7 +106,7 @@ class Trial:
             raise AssertionError(f"{error}\n{self._application.log[-4000:]}") from None
 
     def _output(self, committed=True):
-        records = read_topic(self.cluster._session, "output", committed=committed)
+        records = self._client.read_topic("output", committed=committed)
         return [(record.key, record.value) for record in records]
 
 

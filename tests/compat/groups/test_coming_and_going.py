@@ -8,15 +8,16 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.client import SupportClient
 from tests.support.processes import Process
 from tests.support.programs import java_program
 from tests.support.waiting import wait_until
 from tinybroker import Cluster
-from tinybroker.client import groups
 
 HERE = Path(__file__).parent
 GROUP, TOPIC, PARTITIONS = "app", "orders", 6
 SETTINGS = {
+    "auto.create.topics.enable": False,  # or Java's consumer brings its topic back after a reset
     "group.consumer.min.heartbeat.interval.ms": 200,
     "group.consumer.heartbeat.interval.ms": 200,
     "group.consumer.min.session.timeout.ms": 6000,
@@ -52,7 +53,7 @@ class Scene:
         return member
 
     def describe(self):
-        return groups.describe_group(self.cluster._session, GROUP)
+        return SupportClient(self.cluster).describe_group(GROUP)
 
     def await_progress(self):
         """Until each running member, and each partition, has had a new record committed."""
@@ -69,7 +70,7 @@ class Scene:
 
     def check(self):
         ends = {(TOPIC, partition): self._end_offset for partition in range(PARTITIONS)}
-        wait_until(lambda: groups.committed(self.cluster._session, GROUP) == ends, "no lag")
+        wait_until(lambda: SupportClient(self.cluster).committed(GROUP) == ends, "no lag")
         read = {record for member in self.members for record in reported(member, "read")}
         assert read == {(p, n) for p in range(PARTITIONS) for n in range(self._end_offset)}
         commits = Counter(record for each in self.members for record in reported(each, "committed"))
@@ -147,7 +148,7 @@ def test_members_carry_on_after_a_reset(scene, protocol):
     scene.cluster.create_topic(TOPIC, partitions=PARTITIONS)
 
     def both_are_back():
-        listed = groups.list_groups(scene.cluster._session)
+        listed = SupportClient(scene.cluster).list_groups()
         return listed and [bool(each.assignment) for each in scene.describe().members] == [True] * 2
 
     wait_until(both_are_back, "both members to hold partitions again")

@@ -8,18 +8,22 @@ from pathlib import Path
 from tests.support.programs import java_program
 
 CLASSES = {
+    "acls": "AclCommand",
     "broker-api-versions": "BrokerApiVersionsCommand",
     "cluster": "ClusterTool",
     "configs": "ConfigCommand",
     "console-consumer": "consumer.ConsoleConsumer",
     "console-producer": "ConsoleProducer",
+    "console-share-consumer": "consumer.ConsoleShareConsumer",
     "consumer-groups": "consumer.group.ConsumerGroupCommand",
     "delete-records": "DeleteRecordsCommand",
+    "features": "FeatureCommand",
     "get-offsets": "GetOffsetShell",
     "leader-election": "LeaderElectionCommand",
     "log-dirs": "LogDirsCommand",
     "metadata-quorum": "MetadataQuorumCommand",
     "reassign-partitions": "reassign.ReassignPartitionsCommand",
+    "share-groups": "consumer.group.ShareGroupCommand",
     "topics": "TopicCommand",
     "transactions": "TransactionsCommand",
 }

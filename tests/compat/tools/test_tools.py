@@ -68,6 +68,27 @@ def test_configs_sets_describes_and_removes(tools, topic, entity, key, value):
     assert key not in tools(f"{configs} --describe")
 
 
+@pytest.mark.parametrize(
+    "entity",
+    [
+        "--entity-type users --entity-name alice",
+        "--entity-type clients --entity-default",
+        "--entity-type users --entity-default --entity-type clients --entity-name billing",
+    ],
+)
+def test_configs_sets_describes_and_removes_quotas(tools, entity):
+    tools(f"configs {entity} --alter --add-config consumer_byte_rate=1048576")
+    assert "consumer_byte_rate=1048576" in tools(f"configs {entity} --describe")
+    of_these_types = " ".join(re.findall(r"--entity-type \w+", entity))
+    assert "consumer_byte_rate=1048576" in tools(f"configs {of_these_types} --describe")
+    tools(f"configs {entity} --alter --delete-config consumer_byte_rate")
+    assert "consumer_byte_rate" not in tools(f"configs {of_these_types} --describe")
+
+
+def test_features_describes_the_metadata_version(tools):
+    assert re.search(r"metadata.version\s.*FinalizedVersionLevel: 4\.4", tools("features describe"))
+
+
 @pytest.mark.parametrize("protocol", ["classic", "consumer"])
 def test_the_console_clients_and_consumer_groups_share_a_groups_offsets(tools, topic, protocol):
     group = unique_name("readers")

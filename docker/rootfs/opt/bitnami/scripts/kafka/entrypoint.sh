@@ -1,0 +1,3 @@
+#!/bin/sh
+# Start scripts for Bitnami's image pass their command through this.
+exec "$@"
