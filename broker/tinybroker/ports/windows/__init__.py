@@ -1,0 +1,1 @@
+"""Windows. Import these modules from `ports.native`."""
