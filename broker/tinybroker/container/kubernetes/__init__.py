@@ -1,0 +1,1 @@
+"""What the pods of the Helm chart run: `tinybroker-pod`."""
