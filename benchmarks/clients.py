@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import statistics
 import string
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from confluent_kafka import Producer
 
-from benchmarks import load, throughput, topics
+from benchmarks import raw_load, throughput, topics, turns
 from benchmarks.peers import Peer, all_running
 from benchmarks.run import KAFKA, Row, Run, at_most
 from tests.support.processes import run as run_command
@@ -29,35 +30,40 @@ def measure(run: Run) -> Iterator[Row]:
     with all_running(run) as peers:
         throughput.warm_up(run, peers)
         for peer, codec in itertools.product(peers, ("none", "zstd")):
-            _sample(run, peer, _java, 32, 100, codec)  # for paths that the raw load does not take
-        for name, connections, partitions, codec in itertools.product(
-            clients, (1, 32), (1, 100), ("none", "zstd")
-        ):
-            samples = {
-                peer.name: _sample(run, peer, clients[name], connections, partitions, codec)
-                for peer in peers
-            }
-            yield Row(
-                f"{name}, {connections}, {partitions}, {codec}",
-                {peer: 1e6 * each.cpu_seconds / each.amount for peer, each in samples.items()},
-                [at_most(1, KAFKA)],
-            )
+            _cost_us(run, _java, 32, 100, codec, peer)  # for paths that the raw load does not take
+        rows = []
+        for name, *shape in itertools.product(clients, (1, 32), (1, 100), ("none", "zstd")):
+            rounds = turns.costs(run, peers, partial(_cost_us, run, clients[name], *shape))
+            rows.append(turns.medians(_title(name, *shape), rounds, [at_most(1, KAFKA)]))
+    yield from rows
+    if run.against:
+        means = {n: statistics.geometric_mean(row.figures[n] for row in rows) for n in run.peers}
+        yield Row("Geometric mean", means)
 
 
-def _sample(
-    run: Run, peer: Peer, client: Client, connections: int, partitions: int, codec: str
-) -> load.Sample:
+def _title(client: str, producers: int, partitions: int, codec: str) -> str:
+    return (
+        f"{client}: {producers} producer{'s' * (producers > 1)}, "
+        f"{partitions} partition{'s' * (partitions > 1)}, "
+        f"{'uncompressed' if codec == 'none' else codec}"
+    )
+
+
+def _cost_us(
+    run: Run, client: Client, connections: int, partitions: int, codec: str, peer: Peer
+) -> float:
+    """The broker's CPU time for each record."""
     count = run.scaled(_RECORDS)
     with topics.scratch(peer, partitions) as (topic, address):
-        load.touch_memory(run.directory, count * _RECORD_BYTES)
+        raw_load.touch_memory(run.directory, count * _RECORD_BYTES)
         send = partial(client, address, topic, connections, count // connections, codec)
-        sample = load.timed(peer, lambda: send() or count)
+        sample = raw_load.timed(peer, lambda: send() or count)
         with Connection(address) as connection:
             request = list_offsets_request(topic, dict.fromkeys(topic.partitions, -1))
             ends = connection.call(request, 7).topics[0].partitions
         if (stored := sum(each.offset - 1 for each in ends)) != count:
             raise RuntimeError(f"{peer.name} has {stored} records of {count}")
-    return sample
+    return 1e6 * sample.cpu_seconds / sample.amount
 
 
 def _java(address: str, topic: Topic, connections: int, count: int, codec: str) -> None:

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from benchmarks import load, topics
+from benchmarks import raw_load, topics
 from benchmarks.peers import Tinybroker
 from benchmarks.throughput import BATCHES, LARGE
 from tests.compat.differential.answers import error_codes
@@ -192,7 +192,7 @@ def transactions(stage: Stage, count: int) -> Probes:
 def log(stage: Stage, megabytes: int) -> Probes:
     topic, batch = stage.topic, topics.batch(*BATCHES[LARGE])
     count = megabytes * 1_000_000 // len(batch)
-    load.produce(stage.address, topic, batch, count)
+    raw_load.produce(stage.address, topic, batch, count)
     end = count * records.read_header(batch).record_count
     offsets = itertools.cycle(random.Random(0).sample(range(end), 100))
     after_all_ms = records.read_header(batch).max_timestamp + 1

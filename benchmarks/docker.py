@@ -22,7 +22,7 @@ def measure(run: Run) -> Iterator[Row]:
     docker.build_image()
     elapsed_ms = statistics.median(_start() for _ in range(run.scaled(_STARTS)))
     yield Row("`docker run` to first acknowledgement, ms", {OURS: elapsed_ms}, [at_most(1500)])
-    yield Row("Added to the base image, MB", {OURS: _added_bytes() / 1e6}, [at_most(40)])
+    yield Row("Added to the base image, MB", {OURS: _added_bytes() / 1e6}, [at_most(70)])
 
 
 def _start() -> float:

@@ -34,9 +34,9 @@ def measure(run: Run) -> Iterator[Row]:
                 made: dict[int, Topic] = {}
                 for (number, controller, size, _), row in zip(_CASES, figures, strict=True):
                     topic = made[size] = made.get(size) or topics.create(peer, size)
-                    tries = run.scaled(1 if name == KAFKA else 5)
+                    tries = run.rounds(1 if name == KAFKA else 5)
                     row[name] = statistics.median(
-                        _fail_over_ms(peer, topic, number, controller) for _ in range(tries)
+                        fail_over_ms(peer, topic, number, controller) for _ in range(tries)
                     )
     for (number, controller, size, target_ms), row in zip(_CASES, figures, strict=True):
         failure = "`kill -9`" if number == _KILL else "SIGSTOP"
@@ -44,8 +44,8 @@ def measure(run: Run) -> Iterator[Row]:
         yield Row(f"{failure} of {victim}, {size:,} partitions, ms", row, [at_most(target_ms)])
 
 
-def _fail_over_ms(peer: Peer, topic: Topic, number: int, controller: bool) -> float:
-    wait_until(lambda: _in_shape(peer), "a healthy cluster", 300)
+def fail_over_ms(peer: Peer, topic: Topic, number: int, controller: bool) -> float:
+    wait_until(lambda: in_shape(peer), "a healthy cluster", 300)
     topics.write_to_all(peer, topic)
     controller_id = peer.quorum().leader_id
     victim = controller_id if controller else controller_id % 3 + 1
@@ -63,7 +63,7 @@ def _fail_over_ms(peer: Peer, topic: Topic, number: int, controller: bool) -> fl
     return elapsed_ms
 
 
-def _in_shape(peer: Peer) -> bool:
+def in_shape(peer: Peer) -> bool:
     """Every replica is in sync and every node leads its share, as all nodes see it."""
     for address in peer.addresses:
         with Connection(address) as connection:

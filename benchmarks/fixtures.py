@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 import psutil
 
 from benchmarks.run import OURS, Row, Run, at_most
+from tests.support.client import SupportClient
 from tinybroker import Cluster
-from tinybroker.client import groups
 
 _ROUNDS = 100
 _IN_A_ROW = 1000
-_WARM_UP = 200  # clusters, by which the allocator's pools have reached their size
+_WARM_UP = 200  # clusters, by which Python's own pools have reached their size
 _READY_MS = {1: 30, 3: 200}
 _CLEAN_UP_MS = 30
 
@@ -52,7 +52,7 @@ def _use(cluster: Cluster) -> None:
     """Leave what a small test does: a topic, records in each partition, and a group's offsets."""
     cluster.create_topic("orders", partitions=3)
     cluster.send("orders", [{"id": number} for number in range(100)], key="id")
-    groups.commit(cluster._session, "billing", {("orders", 0): 1})
+    SupportClient(cluster).commit("billing", {("orders", 0): 1})
 
 
 def _time(step: Callable[[], object]) -> float:

@@ -1,104 +1,100 @@
-"""Raw-socket loads. Requests are encoded beforehand, so the client costs next to nothing."""
+"""`load` against a plain Spark job, on a million flights and a standalone cluster of two workers.
 
-import statistics
+The plain job reads the CSV with `inferSchema`, makes JSON with `to_json`, and writes it with
+Spark's Kafka sink. Both are processes, timed with Spark's start. CPU time is that of the driver,
+the master, the workers and all that they start, sampled as they run, and not the broker's.
+"""
+
+import contextlib
+import itertools
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from socket import MSG_WAITALL
 from typing import NamedTuple
 
-from benchmarks import topics
-from benchmarks.peers import Peer
-from tests.support.topics import Topic, fetch_request, produce_request
-from tests.support.wire import Connection
-from tinybroker_protocol import framing, records
+import psutil
 
-IN_FLIGHT = 5
-RUN_BYTES = 400_000_000
-ROUNDS = 5
+from benchmarks.peers import Tinybroker, running
+from benchmarks.run import Row, Run, at_most
+from tests.support import flights
+from tests.support.processes import Process
+from tests.support.spark_cluster import standalone
+from tinybroker import connect
 
+_PLAIN, _LOAD = "plain job", "load"
+_ROWS = 1_000_000
+_PARTITIONS = 4
+_SAMPLE_EVERY_S = 0.25
+_ON_LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+_PLAIN_JOB = f"""
+import sys
+from tinybroker.spark.sessions import start_session
 
-class Sample(NamedTuple):
-    """`amount` is in megabytes or requests."""
-
-    amount: float
-    seconds: float
-    cpu_seconds: float
-
-
-def timed(peer: Peer, work: Callable[[], float]) -> Sample:
-    cpu, started = peer.cpu_seconds(), time.perf_counter()
-    amount = work()
-    return Sample(amount, time.perf_counter() - started, peer.cpu_seconds() - cpu)
-
-
-def rate(samples: Sequence[Sample]) -> float:
-    return statistics.median(each.amount / each.seconds for each in samples)
+master, path, address = sys.argv[1:]
+spark = start_session(master, {_ON_LOOPBACK})
+rows = spark.read.csv(path, header=True, inferSchema=True, nullValue="NA")
+records = rows.selectExpr("tailnum AS key", "to_json(struct(*)) AS value")
+records.write.format("kafka").option("kafka.bootstrap.servers", address).save(topic="plain")
+spark.stop()
+"""
 
 
-def rate_per_cpu(samples: Sequence[Sample]) -> float:
-    """Over all the samples, since CPU time comes in ticks of 10 ms."""
-    return sum(each.amount for each in samples) / max(0.01, sum(s.cpu_seconds for s in samples))
+class _Cost(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    python_cpu_s: float
 
 
-def touch_memory(directory: Path, size: int) -> None:
-    """On a virtual machine, the first touch of a free page can cost more than the write itself."""
-    path, block = directory / "touch", bytes(1 << 20)
-    with path.open("wb") as file:
-        for _ in range(size >> 20):
-            file.write(block)
-    path.unlink()
-
-
-def produce(
-    address: str, topic: Topic, batch: bytes, count: int, in_flight: int = IN_FLIGHT
-) -> list[float]:
-    """Send one batch `count` times with `acks=all`. Return when each read of answers ended."""
-    frame = framing.encode_request(
-        produce_request(topic, {0: batch}), topics.PRODUCE_VERSION, 0, ""
+def measure(run: Run) -> Iterator[Row]:
+    rows, path = run.scaled(_ROWS), run.directory / "rows.csv"
+    header, *lines = Path(flights.extract_csv(run.directory)).read_text().splitlines(keepends=True)
+    path.write_text("".join([header, *itertools.islice(itertools.cycle(lines), rows)]))
+    with running(Tinybroker(run.new_directory())) as (peer,):
+        address, broker = peer.addresses[0], psutil.Process().children(recursive=True)
+        with connect(address) as client, standalone(run.new_directory(), workers=2) as master:
+            client.create_topic("plain", partitions=_PARTITIONS)
+            load = ["-m", "tinybroker", "load", path, "--topic=load", f"--partitions={_PARTITIONS}"]
+            load += ["--key=tailnum", "--timestamp=time_hour", "--null=NA", f"--master={master}"]
+            load += [
+                f"--bootstrap={address}",
+                *(f"--conf={k}={v}" for k, v in _ON_LOOPBACK.items()),
+            ]
+            costs = {
+                name: _cost([sys.executable, *arguments], run.new_directory(), broker)
+                for name, arguments in (
+                    (_PLAIN, ["-c", _PLAIN_JOB, master, path, address]),
+                    (_LOAD, load),
+                )
+            }
+            for topic in ("plain", "load"):
+                logs = (client.log(topic, partition=each) for each in range(_PARTITIONS))
+                if (count := sum(len(log.read(0)) for log in logs)) != rows:
+                    raise SystemExit(f"the topic {topic} has {count} records, not {rows}")
+    yield Row(
+        "Wall time, s", {n: c.wall_s for n, c in costs.items()}, [at_most(1.25, _PLAIN)], _LOAD
     )
-    frames = memoryview(frame * in_flight)
-    times = []
-    with Connection(address) as connection:
-        connection.socket.settimeout(None)  # a time-out costs a poll in every call
-        send, receive = connection.socket.sendall, connection.socket.recv
-        send(frame)
-        answer_size = len(connection.receive_frame()) + framing.SIZE.size
-        error_at = len(topic.name) + 17  # the low byte of the partition's error code
-        unsent = unanswered = count - 1
-        room, data = in_flight, b""
-        while unanswered:
-            if sending := min(room, unsent):
-                send(frames[: sending * len(frame)])
-                unsent -= sending
-            data += receive(65536) or b"\xff" * answer_size
-            room = len(data) // answer_size
-            if any(data[error_at::answer_size]):
-                raise RuntimeError(f"a write failed: {data[:200]!r}")
-            data = data[room * answer_size :]
-            unanswered -= room
-            times.append(time.perf_counter())
-    return times
+    yield Row("CPU time, s", {name: cost.cpu_s for name, cost in costs.items()})
+    shares = {name: 100 * cost.python_cpu_s / cost.cpu_s for name, cost in costs.items()}
+    yield Row("The driver's Python, % of that", shares, [at_most(10)], _LOAD)
 
 
-def fetch(address: str, topic: Topic, batch: bytes, count: int) -> int:
-    """Read back `count` equal batches, 1 MB a request, and return the bytes of records received."""
-    per_batch, batches = records.read_header(batch).record_count, (1 << 20) // len(batch)
-    frames = [
-        framing.encode_request(
-            fetch_request(topic, {0: 1 + first * per_batch}), topics.FETCH_VERSION, 0, ""
-        )
-        for first in range(0, count - batches, batches)
-    ]
-    buffer = memoryview(bytearray(2 << 20))
-    with Connection(address) as connection:
-        socket = connection.socket
-        socket.settimeout(None)
-        socket.sendall(b"".join(frames[:IN_FLIGHT]))
-        for index in range(len(frames)):
-            (size,) = framing.SIZE.unpack(socket.recv(framing.SIZE.size, MSG_WAITALL))
-            if socket.recv_into(buffer, size, MSG_WAITALL) < batches * len(batch):
-                raise RuntimeError(f"a fetch came back short: {bytes(buffer[:100])!r}")
-            if index + IN_FLIGHT < len(frames):
-                socket.sendall(frames[index + IN_FLIGHT])
-    return len(frames) * batches * len(batch)
+def _cost(command: Sequence[object], directory: Path, others: Sequence[psutil.Process]) -> _Cost:
+    def sample() -> dict[int, float]:
+        found = {}
+        for each in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if each not in others:
+                    found[each.pid] = sum(each.cpu_times()[:2])
+        return found
+
+    before, started = sample(), time.perf_counter()
+    latest = dict(before)
+    with Process(command, directory / "log") as process:
+        while process.running:
+            latest |= sample()
+            time.sleep(_SAMPLE_EVERY_S)
+        if process.wait() != 0:
+            raise SystemExit(process.log)
+    cpu_s = sum(latest.values()) - sum(before.values())
+    return _Cost(time.perf_counter() - started, cpu_s, latest[process.pid])

@@ -1,13 +1,17 @@
 """The brokers under test, as processes on default settings."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+import ctypes
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from benchmarks.run import KAFKA, KFAKE, OURS, Run
+from tests.releases.history import Release, install
 from tests.support.kafka import PRODUCTION_JVM_FLAGS, Kafka
 from tests.support.processes import Process, free_ports
 from tests.support.programs import go_program
@@ -40,6 +44,9 @@ class Peer:
 
     def wait_until_ready(self) -> None:
         def knows_all(address: str) -> bool:
+            for process in self.processes:
+                if not process.running:
+                    raise RuntimeError(f"{self.name} has ended:\n{process.log[-2000:]}")
             with contextlib.suppress(OSError), Connection(address) as connection:
                 brokers = connection.call(MetadataRequest(topics=[]), 12).brokers
                 return len(brokers) == len(self.addresses)
@@ -53,8 +60,7 @@ class Peer:
             return connection.call(DescribeQuorumRequest(topics=[asked])).topics[0].partitions[0]
 
     def cpu_seconds(self) -> float:
-        times = [psutil.Process(process.pid).cpu_times() for process in self.processes]
-        return sum(each.user + each.system for each in times)
+        return sum(cpu_seconds(process.pid) for process in self.processes)
 
     def resident_mb(self) -> float:
         return sum(psutil.Process(each.pid).memory_info().rss for each in self.processes) / 1e6
@@ -64,12 +70,27 @@ class Peer:
             process.kill()
 
 
+def cpu_seconds(pid: int) -> float:
+    """By the process's CPU clock. The ticks of /proc, 10 ms each, are 6% of a short sample."""
+    clock = ctypes.c_int()
+    if code := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(code, os.strerror(code))
+    return time.clock_gettime(clock.value)
+
+
 class Tinybroker(Peer):
-    name = OURS
+    """Today's code, or that of an earlier commit."""
 
     def __init__(
-        self, directory: Path, nodes: int = 1, settings: Mapping[str, object] | None = None
+        self,
+        directory: Path,
+        nodes: int = 1,
+        settings: Mapping[str, object] | None = None,
+        release: Release | None = None,
+        prefix: Callable[[int], Sequence[object]] = lambda node_id: (),
+        metrics: bool = False,
     ) -> None:
+        self.name = release.name if release else OURS
         ports = free_ports(nodes)
         self.addresses = [f"127.0.0.1:{port}" for port in ports]
         self.servers = [
@@ -78,6 +99,9 @@ class Tinybroker(Peer):
                 port=port,
                 join=self.addresses[0] if node_id > 1 else None,
                 settings={"node.id": node_id, **(settings or {})},
+                arguments=["--metrics-port", 0] if metrics else [],
+                env=release.env if release else None,
+                prefix=prefix(node_id),
             )
             for node_id, port in enumerate(ports, 1)
         ]
@@ -138,8 +162,12 @@ class Kfake(Peer):
         self._processes = [Process(self._command, self._log)]
 
 
-def prepare(run: Run, name: str, nodes: int = 1) -> Peer:
-    kinds = {OURS: Tinybroker, KAFKA: ApacheKafka, KFAKE: Kfake}
+def prepare(run: Run, name: str, nodes: int = 1, *, metrics: bool = False) -> Peer:
+    """Kafka keeps its metrics in any case, and kfake has none."""
+    if name in (OURS, run.against):
+        release = None if name == OURS else install(name)
+        return Tinybroker(run.new_directory(), nodes, release=release, metrics=metrics)
+    kinds = {KAFKA: ApacheKafka, KFAKE: Kfake}
     peer: Peer = kinds[name](run.new_directory(), nodes)
     return peer
 
@@ -156,7 +184,9 @@ def running(*peers: Peer) -> Iterator[Sequence[Peer]]:
             peer.kill()
 
 
-def all_running(run: Run, nodes: int = 1) -> contextlib.AbstractContextManager[Sequence[Peer]]:
+def all_running(
+    run: Run, nodes: int = 1, *, metrics: bool = False
+) -> contextlib.AbstractContextManager[Sequence[Peer]]:
     """kfake does not replicate, so it takes part only on one node."""
     names = [name for name in run.peers if nodes == 1 or name != KFAKE]
-    return running(*(prepare(run, name, nodes) for name in names))
+    return running(*(prepare(run, name, nodes, metrics=metrics) for name in names))

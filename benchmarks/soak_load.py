@@ -14,7 +14,7 @@ from benchmarks.peers import Peer
 from tests.support.topics import creatable
 from tests.support.wire import Connection
 from tinybroker.client.reader import read_topic
-from tinybroker.client.session import Session
+from tinybroker.client.session import ClientSession
 from tinybroker_protocol.messages.create_topics_request import CreateTopicsRequest
 from tinybroker_protocol.messages.metadata_request import MetadataRequest
 
@@ -94,7 +94,7 @@ class Load:
 
     def first_offsets(self) -> dict[str, int]:
         """The oldest record of a partition of each topic, which retention or compaction moves."""
-        with Session(self._peer.addresses[0]) as session:
+        with ClientSession(self._peer.addresses[0]) as session:
             return {name: next(read_topic(session, name)).offset for name in ("events", "latest")}
 
     def _consumer(self, group: str, topic: str, protocol: str) -> Consumer:

@@ -14,11 +14,11 @@ _IDLE_S = 1
 def measure(run: Run) -> Iterator[Row]:
     times, sizes = {}, {}
     for name in run.peers:
-        starts = [_start(run, name) for _ in range(run.scaled(3 if name == KAFKA else 7))]
+        starts = [_start(run, name) for _ in range(run.rounds(3 if name == KAFKA else 7))]
         times[name] = statistics.median(ms for ms, _ in starts)
         sizes[name] = statistics.median(mb for _, mb in starts)
-    yield Row("Process start to first acknowledgement, ms", times, [at_most(0.1, KAFKA)])
-    yield Row("Memory when idle, MB", sizes, [at_most(45)])
+    yield Row("Process start to first acknowledgement, ms", times, [at_most(0.05, KAFKA)])
+    yield Row("Memory when idle, MB", sizes, [at_most(45), at_most(0.1, KAFKA)])
 
 
 def _start(run: Run, name: str) -> tuple[float, float]:
