@@ -50,8 +50,13 @@ def run(spark, cluster, directory):
 
 
 def main():
-    # Any session with the Kafka connector will do.
-    spark = start_session("local[*]", {"spark.log.level": "ERROR"})
+    # Any session with the Kafka connector will do. This one does without the JVM's optimising
+    # compiler, which costs so short a run more than it gives back, and starts with room enough
+    # to collect garbage seldom.
+    quick = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
+    quick += " -Xms1g -Xmn512m -XX:MetaspaceSize=512m"
+    conf = {"spark.log.level": "ERROR", "spark.driver.extraJavaOptions": quick}
+    spark = start_session("local[*]", conf)
     with tempfile.TemporaryDirectory() as directory, Cluster(nodes=3, processes=True) as cluster:
         print(f"== three nodes are up on {cluster.bootstrap_servers}")
         result, _ = run(spark, cluster, directory)

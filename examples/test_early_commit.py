@@ -12,6 +12,7 @@ class Worker:
     def __init__(self, cluster, *, commit_first):
         self.done = []
         self.in_hand = []
+        self.rebalanced = False
         self.commit_first = commit_first
         self.consumer = Consumer(
             {
@@ -23,11 +24,17 @@ class Worker:
                 "fetch.wait.max.ms": 10,
             }
         )
-        self.consumer.subscribe(["jobs"], on_revoke=lambda *_: self.in_hand.clear())
+        self.consumer.subscribe(["jobs"], on_revoke=self.drop_jobs)
 
-    def take(self, count):
-        self.in_hand += self.consumer.consume(count, timeout=30)
-        if self.commit_first:
+    def drop_jobs(self, *_):
+        self.in_hand.clear()
+        self.rebalanced = True
+
+    def take(self, count, timeout=30):
+        """A rebalance happens inside this call, which may go on to return jobs. Keep them."""
+        jobs = self.consumer.consume(count, timeout)
+        self.in_hand += jobs
+        if jobs and self.commit_first:
             self.consumer.commit(asynchronous=False)
 
     def finish_one(self):
@@ -45,12 +52,13 @@ def work_through_a_rebalance(cluster, *, commit_first):
         worker.finish_one()
 
         cluster.rebalance("workers")
-        while worker.in_hand:
-            worker.consumer.poll(0.01)
+        while not worker.rebalanced:
+            worker.take(1, timeout=0.01)
 
         cluster.send("jobs", [b"d"])
         while b"d" not in worker.done:
-            worker.take(1)
+            if not worker.in_hand:
+                worker.take(1)
             worker.finish_one()
         cluster.wait_for_lag("workers", 0)
     finally:

@@ -12,6 +12,7 @@ import pytest
 
 from tests.docs.pages import ROOT, blocks
 from tests.support.processes import Process, run
+from tests.support.toolchains import require
 from tinybroker import Cluster
 from tinybroker.cli.root import root
 from tinybroker.config.broker import BrokerConfig
@@ -21,24 +22,31 @@ from tinybroker.config.properties import read_properties
 # A place, or the start of a command, and why. Their Python is still compiled, their settings
 # and `tinybroker` commands are parsed, and the targets and files that they name must exist.
 NOT_RUN = {
+    "README.md#find-bugs-without-writing-a-fault": "output; tests/explore checks its sentences",
+    "architecture.md#architecture": "a diagram",
     "cluster.md#its-health": "output with a random cluster id",
     "docker.md#listeners": "a fragment of a compose file",
     "docker.md#testcontainers": "needs Docker; tests/docker does the same",
+    "kubernetes.md#settings-and-topics": "values for Helm; tests/kubernetes renders them",
+    "explore.md#what-it-finds": "output; tests/explore checks its sentences",
+    "quotas.md#setting-one": "needs Kafka's own tool; tests/compat runs it",
     "security.md#a-secured-node": "names a host and files of the reader's",
     "security.md#connecting": "names files of the reader's",
-    "spark.md#testing-a-streaming-job": "needs Spark; tests/spark does the same",
-    "testing.md#when-a-test-fails": "output; tests/testing checks its sentences",
+    "spark.md#s3-and-other-file-systems": "needs an S3 server; tests/unit/spark has one",
+    "spark.md#testing-a-streaming-job": "needs Spark; tests/unit/spark does the same",
+    "testing.md#when-a-test-fails": "output; the plugin's tests check its sentences",
+    "tutorial.md#your-first-spark-query": "needs Spark, so it has a slow test of its own",
     ".venv/bin/": "runs a part of this suite",
     "docker ": "needs Docker; tests/docker runs the same compose files",
-    "keytool ": "converts a store of the reader's",
-    "make ": "builds the image, as `make test-docker` does",
-    "openssl ": "converts a store of the reader's",
+    "helm ": "needs Kubernetes; tests/kubernetes does the same",
+    "kubectl ": "needs Kubernetes; tests/kubernetes does the same",
+    "make ": "sets up the checkout itself, to run this suite, a broker or a build",
     "pip install ": "tests/packaging installs the package",
     "tinybroker serve --host ": "needs three machines",
-    "tinybroker archive ": "needs Spark; tests/spark runs it",
-    "tinybroker audit ": "needs Spark; tests/spark runs it",
-    "tinybroker load ": "needs Spark; tests/spark runs it",
-    "tinybroker sql ": "needs Spark; tests/spark runs it",
+    "tinybroker archive ": "needs Spark; tests/unit/spark runs it",
+    "tinybroker audit ": "needs Spark; tests/unit/spark runs it",
+    "tinybroker load ": "needs Spark; tests/unit/spark runs it",
+    "tinybroker sql ": "needs Spark; tests/unit/spark runs it",
 }
 
 # What the Python examples leave to the reader.
@@ -121,6 +129,15 @@ def pytest_output(tmp_path_factory):
 def test_a_python_example_passes(pytest_output, number):
     outcomes = re.findall(rf"(?m)^([A-Z]+) test_{number}\.py", pytest_output)
     assert set(outcomes) == {"PASSED"}, pytest_output
+
+
+@pytest.mark.slow
+def test_the_spark_example_of_the_tutorial_passes(tmp_path):
+    require("java")
+    (block,) = [each for each in blocks("python") if each.anchor == "your-first-spark-query"]
+    (tmp_path / "test_it.py").write_text(block.text)
+    printed = run([sys.executable, "-m", "pytest"], cwd=tmp_path, timeout=280).stdout
+    assert "1 passed" in printed
 
 
 @pytest.fixture

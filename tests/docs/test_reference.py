@@ -52,7 +52,7 @@ def test_a_signature_in_the_api_reference_names_real_parameters(name, arguments)
     assert set(shown) <= set(real) if "..." in arguments else shown == real
 
 
-@pytest.mark.parametrize("page", ["commands.md", "spark.md"])
+@pytest.mark.parametrize("page", ["commands.md", "loading.md", "spark.md"])
 def test_every_option_on_a_page_of_commands_exists(page):
     shown = re.findall(r"[ `\[](--[a-z-]+)", prose(ROOT / "docs" / page))
     assert not set(shown) - {*options(root), "--help"}
@@ -64,6 +64,22 @@ def test_every_command_is_in_the_manual():
     assert not [name for name in commands if not re.search(rf"(tinybroker |`){name} ", manual)]
 
 
+def test_every_option_is_in_the_manual():
+    """Those of `fault` are the arguments of `Cluster`'s methods."""
+    shown = set(re.findall(r"--[a-z-]+", "".join(page.read_text() for page in PAGES)))
+    context = click.Context(root)
+    commands = [root.get_command(context, name) for name in root.list_commands(context)]
+    real = {name for each in commands if each.name != "fault" for name in options(each)}
+    assert {name for name in real if name.startswith("--")} - shown == {"--supervised"}
+
+
+def test_no_install_command_asks_an_index_for_the_project():
+    """It is not on PyPI."""
+    bare = re.compile(r"""pip install ['"]?tinybroker(?!(\[[\w,]+\])? @)""")
+    files = [*PAGES, *ROOT.glob("broker/**/*.py")]
+    assert not [path for path in files if bare.search(path.read_text())]
+
+
 def test_the_architecture_lists_the_packages():
     text = prose(ROOT / "docs/architecture.md")
     listed = re.findall(r"\w+", " ".join(re.findall(r"(?m)^\| (`.*?) \|", text)))
@@ -71,3 +87,12 @@ def test_the_architecture_lists_the_packages():
     modules = [path.stem for path in package.glob("[a-z]*.py")]
     packages = [path.parent.name for path in package.glob("*/__init__.py")]
     assert sorted(listed) == sorted(modules + packages)
+
+
+def test_the_classes_in_the_map_from_kafka_are_where_it_says():
+    text = prose(ROOT / "docs/architecture.md")
+    rows = re.findall(r"(?m)^\| [^|]+ \| ([^|]+) \| `([\w/]+\.py)` \|$", text)
+    assert rows
+    for names, path in rows:
+        source = (ROOT / "broker/tinybroker" / path).read_text()
+        assert set(re.findall(r"`(\w+)`", names)) <= set(re.findall(r"(?m)^class (\w+)", source))
