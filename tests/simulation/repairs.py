@@ -2,6 +2,8 @@
 
 from tests.simulation.plan import FIRST_DIRECTORY, SECOND_DIRECTORY
 
+_IDENTITY = f"{FIRST_DIRECTORY}/__cluster_metadata-0/identity"
+
 
 class Repairs:
     """A node may refuse to run only for a cause that the run has given it, and must name that."""
@@ -34,7 +36,8 @@ class Repairs:
             return other.cluster_id in message and quorum.cluster.cluster_id in message
         if "cannot join two clusters" in message:
             return machine not in quorum.keys
-        cannot_begin = disk.capacity is not None and not disk.exists(FIRST_DIRECTORY)
+        # A node fills its reserve only once it has joined.
+        cannot_begin = disk.capacity is not None and not disk.exists(_IDENTITY)
         return (disk.full or cannot_begin) and "No space left" in message
 
     def _look_around(self):
