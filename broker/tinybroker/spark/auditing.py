@@ -44,10 +44,13 @@ def audit(
         ends = {p: min(end, state.positions[p]) for p, end in ends.items()}
     with kafka.reading(f"audit {topic!r}", session, [topic]):
         progress(f"comparing {topic!r} with the {state.total:,} rows of {path}")
-        digests = _digests_by_era(spark(), session, state, directory.files(state), ends)
+        by_era = _digests_by_era(spark(), session, state, directory.files(state), ends)
+        digests = functools.reduce(lambda a, b: a.union(b), by_era)
+        if not compacted and _same_offsets(session, state, ends) and _all_match(digests, state):
+            return Audit(state.total, 0, {}, [])
         # Spark merges no partitions of what is persisted, and on a cluster would run 200 tasks.
         tasks = max(spark().sparkContext.defaultParallelism, state.total // _ROWS_PER_TASK)
-        joined = _joined(functools.reduce(lambda a, b: a.union(b), digests), tasks).persist()
+        joined = _joined(digests, tasks).persist()
         try:
             joined.count()
             # Asked after the read, so that what expired meanwhile does not count as surplus.
@@ -87,6 +90,20 @@ def _digests(wanted: DataFrame, stored: DataFrame) -> DataFrame:
     nothing = f.lit(None).cast("long")
     of_topic = wanted.select(*_PLACE, digest.alias("wanted"), nothing.alias("stored"))
     return of_topic.union(stored.select(*_PLACE, nothing, digest))
+
+
+def _same_offsets(session: ClientSession, state: ArchiveState, ends: Mapping[int, int]) -> bool:
+    starts = topics.offsets(session, state.topic, topics.EARLIEST)
+    archived = dict(enumerate(state.starts)), dict(enumerate(state.positions))
+    return not state.expired and (starts, ends) == archived
+
+
+def _all_match(digests: DataFrame, state: ArchiveState) -> bool:
+    """One pass, which shuffles no rows: under XOR, each row and its twin cancel out."""
+    placed = f.xxhash64("offset", f.coalesce("wanted", "stored"))
+    sums = digests.groupBy("partition").agg(f.count("wanted"), f.count("stored"), f.bit_xor(placed))
+    sound = {(partition, rows, rows, 0) for partition, rows in enumerate(state.rows) if rows}
+    return set(map(tuple, sums.collect())) == sound
 
 
 def _joined(digests: DataFrame, tasks: int) -> DataFrame:

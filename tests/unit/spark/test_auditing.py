@@ -36,6 +36,38 @@ def test_every_kind_of_damage_is_given_with_its_range(spark, kafka_cluster, wher
     ]
 
 
+def swapped(rows):
+    return [{**rows[0], "offset": 1}, {**rows[1], "offset": 0}, rows[2]]
+
+
+@pytest.mark.parametrize(
+    ("damage", "faults"),
+    [
+        (swapped, {"different": 2}),
+        (lambda rows: [rows[0]] * 3, {"duplicated": 1, "missing": 2}),
+        (lambda rows: [*rows, rows[0], rows[0]], {"duplicated": 1}),
+    ],
+    ids=["swapped", "copies for others", "two more copies"],
+)
+def test_damage_that_could_cancel_out_is_found(
+    spark, kafka_cluster, where, tmp_path, damage, faults
+):
+    kafka_cluster.send("t", [b"a", b"b", b"c"])
+    archive(spark, "t", tmp_path, **where)
+    rewrite(tmp_path, damage)
+    assert audit(spark, "t", tmp_path, **where).faults == faults
+
+
+def test_a_sound_archive_of_a_whole_topic_needs_no_join(
+    spark, kafka_cluster, where, tmp_path, monkeypatch
+):
+    kafka_cluster.create_topic("t", partitions=3)
+    kafka_cluster.send("t", [{"k": "one"}] * 3, key="k")
+    archive(spark, "t", tmp_path, **where)
+    monkeypatch.delattr("tinybroker.spark.auditing._joined")
+    assert audit(spark, "t", tmp_path, **where) == Audit(3, 0, {}, [])
+
+
 def test_a_row_lost_from_both_sides_is_missing(spark, kafka_cluster, where, tmp_path):
     kafka_cluster.send("t", [b"x"] * 3)
     archive(spark, "t", tmp_path, **where)
