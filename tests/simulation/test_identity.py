@@ -385,8 +385,17 @@ def test_a_log_is_deleted_with_its_topic_and_set_aside_if_the_metadata_never_kne
     play(scenario, Plan().having(settings), seeds=ONE_SEED)
 
 
-@pytest.mark.parametrize(("end", "starts"), [("stop", 2), ("kill", 2), ("kill", 1)])
-def test_a_node_that_lost_a_folder_is_not_trusted_however_often_it_starts(end, starts):
+@pytest.mark.parametrize(
+    ("end", "starts", "lost"),
+    [
+        ("stop", 2, "folder"),
+        ("kill", 2, "folder"),
+        ("kill", 1, "folder"),
+        ("kill", 2, "segment"),
+        ("kill", 1, "segment"),
+    ],
+)
+def test_a_node_that_lost_a_log_is_not_trusted_however_often_it_starts(end, starts, lost):
     async def scenario(world, stage):
         first, second, third = world.machines
         await stop(stage, third)
@@ -395,7 +404,10 @@ def test_a_node_that_lost_a_folder_is_not_trusted_however_often_it_starts(end, s
         first.kill()
         getattr(second, end)()
         await stage.wait_until(lambda: second.process is None)
-        second.remove_folder(folder)
+        if lost == "folder":
+            second.remove_folder(folder)
+        else:
+            second.disk.remove(f"{folder}/{0:020}.log")
         for _ in range(starts - 1):
             second.start()
             await world.clock.sleep(6000)  # past the next checkpoint

@@ -131,7 +131,10 @@ class LogDirectory:
             elif parsed and (target := disk.link_target(f"{path}/{name}")) is not None:
                 self.broken_links[name] = target
         self._unmatched = {key: entry for key, entry in claimed.items() if key not in self.logs}
-        self.folders.counted.update(log.path for log in self.logs.values())
+        # A folder is made with its first segment, so one without any is as good as gone.
+        self.folders.counted.update(
+            log.path for log in self.logs.values() if disk.exists(log.segments.all[0].path)
+        )
         # After a clean stop the checkpoint names every log, and the count may not have been synced.
         count = 0 if marked else self.folders.stored_count()
         if len(self.folders.counted) < count or any(map(self._is_short, claimed)):
