@@ -21,6 +21,7 @@ from tinybroker.log.fetch.fetch_session import CachedPartition
 from tinybroker.log.replication.follower_partition import FollowerPartition
 from tinybroker.log.replication.isr import Isr
 from tinybroker.log.replication.leader_partition import LeaderPartition
+from tinybroker.log.storage import maintenance
 from tinybroker.log.storage.compaction import Compaction
 from tinybroker.log.storage.directory import LogDirectory
 from tinybroker.log.storage.producer_state import ProducerStateManager
@@ -135,6 +136,14 @@ async def truncation_keeps_producer_state(sound, log, offset):
 @_breaks(9, Isr, "agreed_start_offset", "retention")
 def start_moves_on_the_leader_alone(sound, isr, wanted_offset):
     return wanted_offset
+
+
+@_breaks(9, maintenance, "_expired_offset", "retention")
+def retention_by_size_keeps_nothing(sound, log, segments):
+    if log.config.retention_bytes < 0:
+        return sound(log, segments)
+    bases = [each.base_offset for each in segments.all[1:]]
+    return max((base for base in bases if base <= log.high_watermark), default=None)
 
 
 @_breaks(9, Isr, "copied_offset", "expires_tombstones")

@@ -43,7 +43,7 @@ class ReplicaMonitor:
         return self.ledgers[partition]
 
     def accept_losses(self, partitions):
-        """From now on, a leader that was not in sync or has restarted may lack records."""
+        """From now on, a leader may lack records if the controller knew that as it elected it."""
         for partition in partitions:
             self._unsafe[partition] = self._trusted(self._world.state(partition))
 
@@ -114,6 +114,8 @@ class ReplicaMonitor:
         last_epoch, trusted = self._unsafe[partition]
         epoch, now_trusted = self._unsafe[partition] = self._trusted(state)
         if epoch == last_epoch or state.leader < 0:
+            return
+        if state.clean_since_epoch <= self.ledger(partition).first_epoch:
             return
         if trusted.get(state.leader) != now_trusted[state.leader] or epoch > last_epoch + 1:
             self._world.note("%s may have lost records in epoch %d", partition, epoch)
@@ -223,16 +225,24 @@ class ReplicaMonitor:
             detail = f"{ledger} starts at {offset} on {machine}, after {ledger.start_offset}"
             world.fail("start went back", detail)
         if offset > max(ledger.start_offset, ledger.deletable_offset):
-            self._check_retention(machine, log, ledger)
+            self._check_retention(machine, log, ledger, has_moved)
         if has_moved or not leader.isr.below_minimum:
             ledger.note_start(offset, epoch)
 
-    def _check_retention(self, machine, log, ledger):
-        config, world = log.config, self._world
+    def _check_retention(self, machine, log, ledger, has_moved):
+        """The size that counts is that of the leader which moved the start, tail included."""
+        config, world, offset = log.config, self._world, log.log_start_offset
         oldest_ms = START_MS + world.loop.now_ms + MOST_SKEW_MS - config.retention_ms
-        if config.retention_bytes < 0 and ledger.timestamp_before(log.log_start_offset) > oldest_ms:
-            detail = f"{ledger} starts at {log.log_start_offset} on {machine}"
-            world.fail("deleted too early", detail)
+        if ledger.timestamp_before(offset) <= oldest_ms:
+            return
+        if config.retention_bytes >= 0:
+            if not has_moved:
+                return
+            with machine.inspected():
+                kept = stored_batches(log, offset, log.log_end_offset)
+                if sum(len(batch) for _, batch in kept) >= config.retention_bytes:
+                    return
+        world.fail("deleted too early", f"{ledger} starts at {offset} on {machine}")
 
     def _note_leader(self, partition, epoch, node_id):
         self.latest_epochs[partition] = max(epoch, self.latest_epochs.get(partition, -1))
