@@ -2,7 +2,6 @@
 
 import importlib.util
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tinybroker import Cluster
@@ -57,12 +56,8 @@ def main():
     quick = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
     quick += " -Xms1g -Xmn512m -XX:MetaspaceSize=512m"
     conf = {"spark.log.level": "ERROR", "spark.driver.extraJavaOptions": quick}
-    cluster = Cluster(nodes=3, processes=True)
-    with ThreadPoolExecutor() as pool:
-        starting = pool.submit(cluster.start)
-        spark = start_session("local[*]", conf)
-    starting.result()
-    with tempfile.TemporaryDirectory() as directory, cluster:
+    spark = start_session("local[*]", conf)
+    with tempfile.TemporaryDirectory() as directory, Cluster(nodes=3, processes=True) as cluster:
         print(f"== three nodes are up on {cluster.bootstrap_servers}")
         result, _ = run(spark, cluster, directory)
     spark.stop()
